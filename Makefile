@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint bench install lock clean
+
+demo: install
+	$(BIN)/python -m demo
+
+test: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/installed
+	$(BIN)/python -m benchmarks
+
+install: .venv/installed .emulator/installed node_modules/.package-lock.json
+
+.venv/installed: requirements/dev.txt pyproject.toml
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python $(PIP) --requirement requirements/dev.txt
+	$(BIN)/python $(PIP) --no-deps --no-build-isolation --editable .
+	touch $@
+
+.emulator/installed: requirements/emulator.txt
+	$(PYTHON) -m venv .emulator
+	.emulator/bin/python $(PIP) --requirement requirements/emulator.txt
+	touch $@
+
+node_modules/.package-lock.json: package-lock.json
+	npm ci --no-audit --no-fund
+
+# Needs uv.
+LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+lock:
+	$(LOCK) pyproject.toml requirements/dev.in --output-file requirements/dev.txt
+	$(LOCK) requirements/emulator.in --output-file requirements/emulator.txt
+
+clean:
+	rm -rf .venv .emulator node_modules cdk.out

@@ -1,0 +1,104 @@
+"""The one path by which every alarm is built."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import aws_cdk as cdk
+from aws_cdk import aws_cloudwatch as cloudwatch
+from constructs import Construct
+
+from safe_deploy import options
+from safe_deploy._names import physical_name, title
+from safe_deploy.budget.metric_math import Rule, Series, needed_for, render, render_metric
+from safe_deploy.budget.objective import Severity
+from safe_deploy.pager import Pager
+
+
+def metric_alarm(
+    scope: Construct, id: str, rule: Rule, description: str, name_suffix: str = "", **more: Any
+) -> cloudwatch.CfnAlarm:
+    """An alarm on `rule`, named after its place in the stack."""
+    value = rule.queries["value"]
+    alarm = cloudwatch.CfnAlarm(
+        scope,
+        id,
+        alarm_name=physical_name(scope, id) + name_suffix,
+        alarm_description=description,
+        comparison_operator="LessThanOrEqualToThreshold" if rule.on_silence else "GreaterThanThreshold",
+        threshold=rule.threshold,
+        evaluation_periods=rule.periods,
+        datapoints_to_alarm=rule.periods,
+        treat_missing_data="breaching" if rule.on_silence else "notBreaching",
+        **(_single_metric(value, rule.period) if isinstance(value, Series) else {}),
+        **more,
+    )
+    if not isinstance(value, Series):
+        # One override costs one call to Node; typed properties would cost a type check for every field.
+        alarm.add_property_override("Metrics", render(needed_for(rule.queries, "value"), "value", rule.period))
+    return alarm
+
+
+def _single_metric(series: Series, period: int) -> dict[str, Any]:
+    dimensions = render_metric(series).get("Dimensions", [])
+    return {
+        "namespace": series.namespace,
+        "metric_name": series.name,
+        "dimensions": [{"name": each["Name"], "value": each["Value"]} for each in dimensions] or None,
+        "statistic": series.stat,
+        "period": period,
+    }
+
+
+@dataclass(frozen=True)
+class OnCall:
+    """Builds the alarms that reach a person. Each says what is wrong, who owns it and where the runbook is."""
+
+    pager: Pager
+    owner: str
+    runbook: str
+
+    def __post_init__(self) -> None:
+        options.instance(
+            "pager", self.pager, Pager, 'pass a safe_deploy.Pager, such as Pager(self, "OnCall", emails=[...]).'
+        )
+        # Together with our own words these must fit an alarm's description of 1,024 characters.
+        options.line("owner", self.owner, 100)
+        options.url("runbook", self.runbook, ("https", "http"), 400)
+
+    def alarm(
+        self, scope: Construct, id: str, rule: Rule, severity: Severity, problem: str, **more: Any
+    ) -> cloudwatch.CfnAlarm:
+        """An alarm on `rule` that announces the problem and the recovery."""
+        return metric_alarm(scope, id, rule, self._describe(scope, problem), **self._actions(scope, severity), **more)
+
+    def composite(
+        self, scope: Construct, id: str, rule: str, severity: Severity, problem: str
+    ) -> cloudwatch.CfnCompositeAlarm:
+        """The same for a rule over other alarms."""
+        return cloudwatch.CfnCompositeAlarm(
+            scope,
+            id,
+            alarm_name=physical_name(scope, id),
+            alarm_description=self._describe(scope, problem),
+            alarm_rule=rule,
+            **self._actions(scope, severity),
+        )
+
+    def _describe(self, scope: Construct, problem: str) -> str:
+        return f"{title(scope)[-120:]}: {problem}\nOwner: {self.owner}\nRunbook: {self.runbook}"
+
+    def _actions(self, scope: Construct, severity: Severity) -> dict[str, Any]:
+        topic = self.pager.page_topic if severity == "page" else self.pager.ticket_topic
+        stack, env = cdk.Stack.of(scope), topic.env
+        here = {"Region": (stack.region, env.region)}
+        if self.pager.owns(topic):
+            here["account"] = (stack.account, env.account)
+        for what, (ours, theirs) in here.items():
+            if ours != theirs and not options.is_token(ours) and not options.is_token(theirs):
+                raise options.OptionError(
+                    "pager",
+                    self.pager,
+                    f"its topics are in {what} {theirs}, so alarms in {ours} cannot publish to them. "
+                    "Create a Pager there.",
+                )
+        return {"alarm_actions": [topic.topic_arn], "ok_actions": [topic.topic_arn]}

@@ -1,0 +1,1 @@
+"""Objectives, burn tiers and decision rules, written as CloudWatch metric math. Nothing here imports the CDK."""

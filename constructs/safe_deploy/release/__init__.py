@@ -1,0 +1,1 @@
+"""The canary release of a Lambda function."""

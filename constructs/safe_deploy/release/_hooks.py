@@ -1,0 +1,111 @@
+"""The functions that CodeDeploy calls before and after traffic moves."""
+
+import json
+from collections.abc import Sequence
+
+import aws_cdk as cdk
+from aws_cdk import aws_iam as iam, aws_lambda as lambda_
+from constructs import Construct
+
+from safe_deploy import options
+from safe_deploy._cdk import acknowledge, logical_id, resource_of, same
+from safe_deploy.function import Function
+from safe_deploy.release._bundles import PACKAGE, bundle
+
+_LARGEST_SMOKE_EVENTS = 1_000_000  # bytes of JSON, all told
+_HOOK_SECONDS = 900
+_LONGEST_USER_HOOK_SECONDS = 840  # leaves ours the time to report
+
+
+def encode_smoke_events(events: Sequence[object]) -> str | None:
+    """The `smoke_events` option as JSON, or None if there are none."""
+    try:
+        encoded = json.dumps(options.items("smoke_events", events), allow_nan=False)
+    except options.OptionError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise options.OptionError(
+            "smoke_events", events, f"pass events that can be written as JSON ({error})."
+        ) from None
+    if options.is_token(encoded):
+        raise options.OptionError(
+            "smoke_events", encoded, "events are stored at synth. Use fixed values, or a pre_traffic_hook."
+        )
+    if len(encoded) > _LARGEST_SMOKE_EVENTS:
+        raise options.OptionError(
+            "smoke_events", events, f"they take {len(encoded):,} bytes. Keep them within {_LARGEST_SMOKE_EVENTS:,}."
+        )
+    return encoded if events else None
+
+
+def check_user_hook(option: str, hook: lambda_.IFunction | None, released: lambda_.Function) -> None:
+    """Refuse a hook that ours could not wait for."""
+    if hook is None:
+        return
+    if not hasattr(hook, "function_arn") or same(hook, released):
+        raise options.OptionError(option, hook, "pass an aws_lambda.IFunction other than the one being released.")
+    timeout = resource_of(hook, lambda_.CfnFunction).timeout if isinstance(hook, lambda_.Function) else None
+    if timeout and timeout > _LONGEST_USER_HOOK_SECONDS:
+        raise options.OptionError(
+            option,
+            hook,
+            f"its timeout is {timeout} s. Keep it within {_LONGEST_USER_HOOK_SECONDS} s, so that a verdict is always "
+            "reported.",
+        )
+
+
+def create_hook(
+    scope: Construct,
+    id: str,
+    *,
+    function: lambda_.Function,
+    group_arn: str,
+    ping: bool = False,
+    smoke_events: str | None = None,
+    user_hook: lambda_.IFunction | None = None,
+) -> Function | None:
+    """Our hook, if it has work to do. It calls the user's, which then cannot hang a deploy or block a return."""
+    checks = {
+        "PING": "1" if ping else None,
+        "SMOKE_EVENTS": smoke_events and "smoke_events.json",
+        "USER_HOOK": user_hook and user_hook.function_arn,
+    }
+    if not any(checks.values()):
+        return None
+    hook = Function(
+        scope,
+        id,
+        code=bundle(
+            scope, ["__init__", "hook", "outcome"], extra={"smoke_events.json": smoke_events} if smoke_events else None
+        ),
+        handler=f"{PACKAGE}.hook.handler",
+        timeout=cdk.Duration.seconds(_HOOK_SECONDS),
+        environment={"VERSION_ARN": function.current_version.function_arn}
+        | {name: str(value) for name, value in checks.items() if value},
+    )
+    report = "codedeploy:PutLifecycleEventHookExecutionStatus"
+    reads = ["codedeploy:GetDeployment", "codedeploy:GetDeploymentTarget", "codedeploy:ListDeploymentTargets"]
+    callable_arns = [f"{function.function_arn}:*", *([user_hook.function_arn] if user_hook else [])]
+    policy = iam.Policy(
+        scope,
+        f"{id}Policy",
+        roles=[hook.role] if hook.role else None,
+        statements=[
+            iam.PolicyStatement(actions=[report, *reads], resources=[group_arn]),
+            iam.PolicyStatement(actions=["lambda:InvokeFunction"], resources=callable_arns),
+        ],
+    )
+    acknowledge(policy, {any_version_finding(function): "A grant for each new version would race IAM's propagation."})
+    needs = [policy]
+    if user_hook and user_hook.role:
+        # A policy of its own: in the role's default policy it would be a cycle if the released function shared the
+        # role.
+        statement = iam.PolicyStatement(actions=[report], resources=[group_arn])
+        needs.append(iam.Policy(scope, f"{id}Reports", roles=[user_hook.role], statements=[statement]))
+    resource_of(hook, lambda_.CfnFunction).node.add_dependency(*needs)
+    return hook
+
+
+def any_version_finding(function: lambda_.Function) -> str:
+    """cdk-nag's id for a grant on every version of `function`."""
+    return f"AwsSolutions-IAM5[Resource::<{logical_id(resource_of(function, lambda_.CfnFunction))}.Arn>:*]"

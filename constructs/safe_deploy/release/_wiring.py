@@ -1,0 +1,125 @@
+"""Mistakes around a release that deploy cleanly and defeat it, or that fail only at deploy."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import aws_cdk as cdk
+from aws_cdk import aws_cloudwatch as cloudwatch, aws_lambda as lambda_
+from constructs import IConstruct
+
+from safe_deploy._cdk import logical_id, properties, resource_of, same
+from safe_deploy._inventory import Inventory
+from safe_deploy.budget.rollout import Rollout
+from safe_deploy.budget.sources import ALIAS
+
+BYPASS_RULE = "SafeDeploy::trigger-bypasses-canary"
+
+
+def bypasses(inventory: Inventory, function: lambda_.Function, alias: lambda_.Alias) -> Iterator[str]:
+    """Triggers and async settings on the bare function, and a second alias named `live`."""
+    resource = resource_of(function, lambda_.CfnFunction)
+    bare = (function.function_arn, function.function_name, resource.ref, resource.attr_arn)
+    unguarded = (*bare, function.current_version.function_arn, f"{function.function_arn}:$LATEST")
+    triggers: list[cdk.CfnResource] = [
+        *inventory.where(lambda_.CfnPermission, "function_name", *unguarded),
+        *inventory.where(lambda_.CfnEventSourceMapping, "function_name", *unguarded),
+        *(url for url in inventory.where(lambda_.CfnUrl, "target_function_arn", *bare) if not url.qualifier),
+    ]
+    if triggers and not _acknowledged(function, BYPASS_RULE):
+        yield (
+            f"{triggers[0].node.path} calls {function.node.path} directly, so it gets new code at once, with no "
+            "canary. "
+            f"Point it at the release's alias, or acknowledge {BYPASS_RULE} on the function."
+        )
+    configs = inventory.where(lambda_.CfnEventInvokeConfig, "function_name", *bare)
+    if {config.qualifier == "$LATEST" for config in configs} == {True}:
+        yield (
+            f"The retry and destination settings of {function.node.path} apply to $LATEST, not to the alias that gets "
+            "the calls. Use service.add_function, or call configure_async_invoke on the release's alias."
+        )
+    for other in inventory.where(lambda_.CfnAlias, "function_name", *bare):
+        if other.name == ALIAS and not same(other.node.scope, alias):
+            yield (
+                f'{other.node.path} is a second alias named "{ALIAS}" on {function.node.path}. '
+                "Create it first and pass it as alias=, or use the release's."
+            )
+
+
+def _acknowledged(construct: IConstruct, rule: str) -> bool:
+    key = cdk.Validations.ACKNOWLEDGED_RULES_METADATA_KEY
+    return any(
+        entry.type == key and rule in entry.data for scope in construct.node.scopes for entry in scope.node.metadata
+    )
+
+
+def cycle(inventory: Inventory, start: IConstruct, alias: lambda_.Alias) -> Iterator[str]:
+    """Something that the alias waits for, and that waits for the alias. CDK misses cycles through an UpdatePolicy."""
+    goal = resource_of(alias, lambda_.CfnAlias)
+    first = start if isinstance(start, cdk.CfnResource) else start.node.default_child
+    routes = [[first]] if isinstance(first, cdk.CfnResource) and same(first.stack, goal.stack) else []
+    seen = set()
+    while routes:
+        route = routes.pop(0)
+        if same(route[-1], goal):
+            yield (
+                f"{start.node.path} must be deployed before the alias moves, but it refers to the alias: "
+                f"{' -> '.join(each.node.path for each in route)}. Build the value from the function's name and the "
+                f"literal alias and stage names; release.metric() and api.url do so."
+            )
+            return
+        for needed in _needs(inventory, route[-1]):
+            if needed.node.path not in seen:
+                seen.add(needed.node.path)
+                routes.append([*route, needed])
+
+
+def _needs(inventory: Inventory, resource: cdk.CfnResource) -> Iterator[cdk.CfnResource]:
+    referred = [each for id in _references(properties(resource)) for each in inventory.named(cdk.CfnResource, id)]
+    for needed in [*referred, *resource.obtain_dependencies()]:
+        if isinstance(needed, cdk.CfnResource) and same(needed.stack, resource.stack):
+            yield needed
+
+
+def _references(value: object) -> Iterator[str]:
+    if isinstance(value, list):
+        for each in value:
+            yield from _references(each)
+    elif isinstance(value, dict):
+        if "Ref" in value:
+            yield value["Ref"]
+        elif "Fn::GetAtt" in value:
+            yield value["Fn::GetAtt"][0]
+        else:
+            yield from _references(list(value.values()))
+
+
+def blind_alarm(alarm: IConstruct, function: lambda_.Function, rollout: Rollout) -> Iterator[str]:
+    """A user's rollback alarm that can never fire during the rollout."""
+    resource = alarm if isinstance(alarm, cloudwatch.CfnAlarm) else alarm.node.default_child
+    if not isinstance(resource, cloudwatch.CfnAlarm):
+        return
+    props = properties(resource)
+    stats = [query["metricStat"] for query in props.get("metrics", []) if "metricStat" in query]
+    stats = stats or [{"metric": props, "period": props.get("period")}]
+    period, points = stats[0]["period"], props.get("datapointsToAlarm", props.get("evaluationPeriods"))
+    if isinstance(period, int) and isinstance(points, int) and (points - 1) * period + 120 > rollout.minutes * 60:
+        yield (
+            f"{alarm.node.path} needs {points} periods of {period} s to fire, and the rollout ({rollout}) is over by "
+            "then. "
+            "Use fewer or shorter periods, or a longer rollout."
+        )
+    if any(_names_a_version(stat["metric"], function) for stat in stats):
+        yield (
+            f"{alarm.node.path} reads a Lambda metric whose FunctionName is not a plain name, so it never gets data. "
+            "Use release.metric()."
+        )
+
+
+def _names_a_version(metric: dict[str, Any], function: lambda_.Function) -> bool:
+    """Whether FunctionName is qualified or an ARN, as `version.metric_errors()` makes it."""
+    own_arn = {"Fn::GetAtt": [logical_id(resource_of(function, lambda_.CfnFunction)), "Arn"]}
+    names = [each["value"] for each in metric.get("dimensions", []) if each["name"] == "FunctionName"]
+    return metric.get("namespace") == "AWS/Lambda" and any(
+        name == own_arn or '":"' in json.dumps(name) for name in names
+    )

@@ -1,0 +1,305 @@
+"""A canary release that rolls itself back."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypedDict
+
+import aws_cdk as cdk
+from aws_cdk import aws_cloudwatch as cloudwatch, aws_codedeploy as codedeploy, aws_lambda as lambda_, aws_sqs as sqs
+from constructs import Construct
+
+from safe_deploy import options
+from safe_deploy._alarms import metric_alarm
+from safe_deploy._cdk import declare_traffic, resource_of, same, seconds
+from safe_deploy._inventory import check_at_synth
+from safe_deploy.budget import objective as objectives
+from safe_deploy.budget.metric_math import Rule
+from safe_deploy.budget.objective import Objective
+from safe_deploy.budget.rollback import Judge
+from safe_deploy.budget.rollout import Rollout
+from safe_deploy.budget.sources import Alias
+from safe_deploy.release import _hooks, _version, _wiring, _wrapper
+from safe_deploy.release._deployment import Deployment
+from safe_deploy.release._emergency import is_emergency
+
+if TYPE_CHECKING:
+    from safe_deploy.sli import Sli
+
+_MOST_ALARMS = 10  # in a deployment group
+
+RollbackAlarm = cloudwatch.IAlarm | cloudwatch.CfnAlarm
+
+
+class ReleaseOptions(TypedDict, total=False):
+    """The options of `CanaryRelease` that the constructs which contain one pass on."""
+
+    rollout: Rollout
+    alarms: Sequence[RollbackAlarm]
+    smoke_events: Sequence[object]
+    pre_traffic_hook: lambda_.IFunction
+    post_traffic_hook: lambda_.IFunction
+    release_id: str
+    wrapper: bool
+    alias: lambda_.Alias
+    latency: cdk.Duration
+    latency_objective: float
+
+
+class CanaryRelease(Construct):
+    """Sends each new version of a function a share of the traffic, and takes it back if it does worse than the old.
+
+    Point every trigger at `alias`.
+
+    Args:
+        function: A function defined in this stack, in any runtime.
+        objective: The percentage of calls that should succeed.
+        period_days: The period over which the objective holds.
+        expected_rpm: The usual calls a minute. It is recorded in the template.
+        rollout: By default 10% for 10 minutes; for 15 or 30 if the function's timeout needs that long.
+        alarms: Your own metric alarms, any of which also rolls back.
+        smoke_events: Events that the new version must handle before it gets traffic. They really run.
+        pre_traffic_hook: A function to call before traffic moves. If it raises or times out, the release stops.
+        post_traffic_hook: The same, once all traffic has moved.
+        release_id: Change it to release when only a parameter or a replaced resource has changed.
+        wrapper: Whether a Python handler is wrapped, to count returned failures and slow calls. On by default.
+        alias: An existing `live` alias to adopt. One beside or under the function is found without this.
+        latency: A call slower than this is slow; in a batch, each record has this long. By default half the timeout.
+        latency_objective: The percentage of calls that should not be slow.
+    """
+
+    function: lambda_.Function
+    version: lambda_.Version
+    alias: lambda_.Alias
+    deployment_group: codedeploy.CfnDeploymentGroup
+    rollout: Rollout
+    alarms: list[RollbackAlarm]
+    """Every alarm that rolls the release back."""
+    wrapped: bool
+
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        function: lambda_.Function,
+        objective: float = objectives.DEFAULT_PERCENT,
+        period_days: int = objectives.DEFAULT_PERIOD_DAYS,
+        expected_rpm: float | None = None,
+        rollout: Rollout | None = None,
+        alarms: Sequence[RollbackAlarm] = (),
+        smoke_events: Sequence[object] = (),
+        pre_traffic_hook: lambda_.IFunction | None = None,
+        post_traffic_hook: lambda_.IFunction | None = None,
+        release_id: str | None = None,
+        wrapper: bool | None = None,
+        alias: lambda_.Alias | None = None,
+        latency: cdk.Duration | None = None,
+        latency_objective: float = objectives.DEFAULT_LATENCY_PERCENT,
+    ) -> None:
+        timeout = timeout_of("function", function, scope)
+        if existing := CanaryRelease.of(function):
+            raise options.OptionError(
+                "function", function, f"{existing.node.path} releases it already. Use that one's alias."
+            )
+        availability = Objective.checked(objective, period_days)
+        speed = Objective.checked(latency_objective, period_days, "latency_objective")
+        expected_rpm = objectives.checked_rpm(expected_rpm)
+        self.rollout = Rollout.for_timeout(timeout, rollout)
+        slow_ms = 1000 * (timeout / 2 if latency is None else seconds("latency", latency, 0.001, timeout))
+        self.wrapped = _wrapper.can_wrap(function) if wrapper is None else options.flag("wrapper", wrapper)
+        if self.wrapped and not _wrapper.can_wrap(function):
+            raise options.OptionError(
+                "wrapper", wrapper, "only Python functions in a zip can be wrapped. Leave the option out."
+            )
+        if release_id is not None and options.is_token(options.line("release_id", release_id, 256)):
+            raise options.OptionError(
+                "release_id", release_id, "it must be known at synth. Pass a plain string, such as a commit id."
+            )
+        user_alarms = options.items("alarms", alarms)
+        encoded_events = _hooks.encode_smoke_events(smoke_events)
+        _hooks.check_user_hook("pre_traffic_hook", pre_traffic_hook, function)
+        _hooks.check_user_hook("post_traffic_hook", post_traffic_hook, function)
+        super().__init__(scope, id)
+
+        self.function = function
+        self.alias = _version.live_alias(function, alias)
+        if self.wrapped:
+            _wrapper.wrap(function, slow_ms)
+        self.version = _version.publish(function, release_id)
+        _Released(function, self)
+
+        emergency = is_emergency(self)
+        self._deployment = Deployment(self, function, None if emergency else self.rollout)
+        self.deployment_group = self._deployment.group
+        declare_traffic(self.deployment_group, expected_rpm)
+        if emergency:  # the import check stays: a version that cannot load is no fix
+            encoded_events = pre_traffic_hook = post_traffic_hook = None
+        self._add_hooks(encoded_events, pre_traffic_hook, post_traffic_hook)
+
+        self.alarms = []
+        self._alarm_names: list[str] = []
+        self._judge = Judge(function.function_name, self.version.version, availability, self.rollout, timeout)
+        self._add_rules(self._judge.crashes(), "raises or times out more often than the old one")
+        if self.wrapped:
+            self._add_rules(self._judge.failures(), "fails more requests than the old one")
+        slow = self._judge.slow_calls(speed) if self.wrapped else self._judge.slow_durations(slow_ms)
+        self._add_rules(slow, f"takes over {slow_ms:g} ms more often than the old one")
+        for alarm in user_alarms:
+            self.add_alarm(alarm)
+        check_at_synth(self, lambda inventory: _wiring.bypasses(inventory, function, self.alias))
+
+    @staticmethod
+    def of(function: lambda_.IFunction) -> "CanaryRelease | None":
+        """The release of `function`, if it has one."""
+        marker = function.node.try_find_child(_Released.ID)
+        return marker.release if isinstance(marker, _Released) else None
+
+    def metric(self, name: str, statistic: str = "Sum") -> cloudwatch.Metric:
+        """Lambda's Errors, Invocations or Duration for the new version alone, by the minute, for your own alarms."""
+        if name not in ("Errors", "Invocations", "Duration"):
+            raise options.OptionError(
+                "name", name, "Lambda publishes only Errors, Invocations and Duration by version."
+            )
+        series = Alias(self.function.function_name, self.version.version).lambda_metric(name)
+        return cloudwatch.Metric(
+            namespace=series.namespace,
+            metric_name=name,
+            dimensions_map=series.dimensions,
+            statistic=statistic,
+            period=cdk.Duration.minutes(1),
+        )
+
+    def add_alarm(self, alarm: RollbackAlarm) -> None:
+        """Roll back when `alarm` fires. While it is firing it stops every release, a fix included."""
+        if isinstance(alarm, cloudwatch.CompositeAlarm | cloudwatch.CfnCompositeAlarm) or not hasattr(
+            alarm, "alarm_name"
+        ):
+            raise options.OptionError(
+                "alarms", alarm, "pass metric alarms. CodeDeploy is not documented to read composites."
+            )
+        if any(same(alarm, each) for each in self.alarms):
+            return
+        self._stop_on([alarm])
+        check_at_synth(self, lambda inventory: _wiring.cycle(inventory, alarm, self.alias))
+        check_at_synth(self, lambda _: _wiring.blind_alarm(alarm, self.function, self.rollout))
+
+    def watch(self, sli: "Sli") -> None:
+        """Without the wrapper, roll back when the failures of an API or load balancer in front of the alias jump.
+
+        With the wrapper this adds nothing, since it counts each version's failures exactly.
+        """
+        if not self.wrapped:
+            self._add_door(self._judge.front_door(sli.counts), "coincides with a jump in failed requests")
+
+    def watch_queue(self, queue: sqs.IQueue, *, batch_size: int = 10, batch_window: cdk.Duration | None = None) -> None:
+        """The same for a queue that the alias consumes, with the mapping's batch settings."""
+        size = options.whole("batch_size", batch_size, 1, 10_000)
+        window = 0 if batch_window is None else seconds("batch_window", batch_window, 0, 300)
+        if not self.wrapped:
+            self._add_door(
+                self._judge.queue_door(queue.queue_name, size, window), "coincides with a jump in failed messages"
+            )
+
+    def _add_door(self, rules: dict[str, Rule], problem: str) -> None:
+        position = 1 + sum(child.node.id.startswith("Door") for child in self.node.children) // len(rules)
+        self._add_rules({f"Door{position}{name}": rule for name, rule in rules.items()}, problem)
+
+    def _add_rules(self, rules: dict[str, Rule], problem: str) -> None:
+        # With the version in its name, each release gets fresh alarms, and a fix never inherits ALARM.
+        description = f"Rolls the release back: the new version {problem}. Between releases its state means nothing."
+        self._stop_on(
+            [metric_alarm(self, id, rule, description, f"-v{self.version.version}") for id, rule in rules.items()]
+        )
+
+    def _stop_on(self, alarms: Sequence[RollbackAlarm]) -> None:
+        if len(self.alarms) + len(alarms) > _MOST_ALARMS:
+            raise options.OptionError(
+                "alarms",
+                alarms[-1],
+                f"CodeDeploy reads at most {_MOST_ALARMS} alarms, the release's own included. "
+                "Merge some of yours with metric math.",
+            )
+        self.alarms += alarms
+        self._alarm_names += [
+            alarm.ref if isinstance(alarm, cloudwatch.CfnAlarm) else alarm.alarm_name for alarm in alarms
+        ]
+        self._deployment.stop_on(self._alarm_names)
+
+    def _add_hooks(
+        self, smoke_events: str | None, pre: lambda_.IFunction | None, post: lambda_.IFunction | None
+    ) -> None:
+        function, group_arn = self.function, self._deployment.group_arn
+        self._deployment.move(
+            self.alias,
+            _hooks.create_hook(
+                self,
+                "BeforeTraffic",
+                function=function,
+                group_arn=group_arn,
+                ping=self.wrapped,
+                smoke_events=smoke_events,
+                user_hook=pre,
+            ),
+            _hooks.create_hook(self, "AfterTraffic", function=function, group_arn=group_arn, user_hook=post),
+        )
+        for hook in filter(None, (pre, post)):
+            check_at_synth(self, lambda inventory, hook=hook: _wiring.cycle(inventory, hook, self.alias))  # type: ignore[misc]
+
+
+class _Released(Construct):
+    """Marks a function with its release."""
+
+    ID = "SafeDeployRelease"
+
+    def __init__(self, function: lambda_.Function, release: CanaryRelease) -> None:
+        super().__init__(function, self.ID)
+        self.release = release
+
+
+def timeout_of(option: str, function: lambda_.Function, scope: Construct) -> float:
+    """The timeout, in seconds, of a function that can be released from `scope`."""
+    options.instance(
+        option,
+        function,
+        lambda_.Function,
+        "pass an aws_lambda.Function that this stack defines, not an alias or an import.",
+    )
+    if not same(function.stack, cdk.Stack.of(scope)):
+        raise options.OptionError(
+            option,
+            function,
+            "it is in another stack, and its version must change together with the alarms. "
+            "Release it from its own stack.",
+        )
+    return options.number(f"{option}.timeout", resource_of(function, lambda_.CfnFunction).timeout or 3, 1, 900)
+
+
+def release_of(
+    scope: Construct,
+    function: lambda_.Function,
+    objective: Objective,
+    expected_rpm: float | None,
+    given: ReleaseOptions,
+    defaults: ReleaseOptions | None = None,
+) -> CanaryRelease:
+    """The release for a construct that calls `function`: the one that it has already, or a new one under `scope`."""
+    existing = CanaryRelease.of(function)
+    if existing is None:
+        chosen: ReleaseOptions = {**(defaults or {}), **given}
+        return CanaryRelease(
+            scope,
+            "Release",
+            function=function,
+            objective=objective.percent,
+            period_days=objective.period_days,
+            expected_rpm=expected_rpm,
+            **chosen,
+        )
+    options.refuse_together(f"a function that {existing.node.path} releases already", "set it there.", **given)
+    return existing
+
+
+def check_release_options(given: ReleaseOptions, constructor: Callable[..., None]) -> None:
+    """Refuse a misspelt option of `constructor`, which passes on those that it does not know."""
+    own = inspect.getfullargspec(constructor).kwonlyargs
+    options.refuse_unknown(dict(given), ReleaseOptions.__optional_keys__, also=own)

@@ -1,0 +1,5 @@
+"""Helpers for testing stacks."""
+
+from safe_deploy.testing.snapshots import normalize
+
+__all__ = ["normalize"]

@@ -1,0 +1,60 @@
+"""Make a template's snapshot stable across code edits and machines."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+# CDK ends the logical ids of these with a hash of their content.
+_HASHED_TYPES = ("AWS::Lambda::Version", "AWS::ApiGateway::Deployment")
+_ASSET_FILE = re.compile(r"[0-9a-f]{64}(?=\.\w+$)")
+_ASSET_IMAGE = re.compile(r"(?<=:)[0-9a-f]{64}$")
+_MASKED_KEYS = {"SAFE_DEPLOY_RELEASE": "<release>", "ZipFile": "<code>"}
+
+
+class _Template(Protocol):
+    def to_json(self) -> Mapping[str, Any]: ...
+
+
+def normalize(template: _Template | Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of `template` without what changes with handler code or with the machine that synthesized it.
+
+    It takes an `aws_cdk.assertions.Template` or a parsed template. Asset hashes, inline code and the hashes in
+    logical ids are masked; CDK's own metadata and bootstrap check are dropped. Every setting still shows.
+    """
+    if not isinstance(template, Mapping) and not hasattr(template, "to_json"):
+        raise TypeError(
+            f"cannot normalize a {type(template).__name__}: pass Template.from_stack(stack), or a parsed template"
+        )
+    copy: dict[str, Any] = json.loads(json.dumps(template if isinstance(template, Mapping) else template.to_json()))
+    for section, name in (
+        ("Parameters", "BootstrapVersion"),
+        ("Rules", "CheckBootstrapVersion"),
+        ("Resources", "CDKMetadata"),
+        ("Conditions", "CDKMetadataAvailable"),
+    ):
+        copy.get(section, {}).pop(name, None)
+    resources = copy.get("Resources", {})
+    for resource in resources.values():
+        metadata = {
+            key: value
+            for key, value in resource.pop("Metadata", {}).items()
+            if not key.startswith(("aws:cdk:", "aws:asset:"))
+        }
+        resource.update({"Metadata": metadata} if metadata else {})
+    renamed = {
+        id: re.sub(r"[0-9a-f]{32}$", "", id)
+        for id, resource in resources.items()
+        if resource.get("Type") in _HASHED_TYPES
+    }
+    return {section: _mask(value, renamed) for section, value in copy.items() if value}
+
+
+def _mask(value: Any, renamed: dict[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {renamed.get(key, key): _MASKED_KEYS.get(key) or _mask(each, renamed) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_mask(each, renamed) for each in value]
+    if not isinstance(value, str):
+        return value
+    return _ASSET_IMAGE.sub("<asset>", _ASSET_FILE.sub("<asset>", renamed.get(value, value)))

@@ -1,0 +1,1 @@
+"""The example, deployed to a local emulator."""

@@ -1,0 +1,121 @@
+"""Run MiniStack on the loopback address, in an environment that cannot reach a real account."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import boto3
+
+T = TypeVar("T")
+
+ROOT = Path(__file__).parents[1]
+ACCOUNT, REGION = "000000000000", "us-east-1"
+
+_INHERITED = ("HOME", "LANG", "TMPDIR", "XDG_CACHE_HOME")
+
+
+class DemoError(Exception):
+    """A step did not go as it should."""
+
+
+def wait_for(what: str, probe: Callable[[], T | None], seconds: float = 60) -> T:
+    """Poll until `probe` gives something."""
+    deadline = time.monotonic() + seconds
+    while not (found := probe()):
+        if time.monotonic() > deadline:
+            raise DemoError(f"gave up after {seconds:g} s waiting for {what}")
+        time.sleep(0.25)
+    return found
+
+
+@dataclass(frozen=True)
+class Emulator:
+    """A running emulator, and the environment for its clients."""
+
+    endpoint: str
+    environment: dict[str, str]
+
+    def client(self, service: str) -> Any:
+        """A boto3 client for the emulator."""
+        return boto3.Session().client(service, endpoint_url=self.endpoint)  # type: ignore[call-overload]
+
+    def cdk(self, *arguments: str) -> None:
+        """Run the real CDK CLI against the emulator."""
+        command = [str(ROOT / "node_modules/.bin/cdk"), *arguments, "--no-notices"]
+        done = subprocess.run(command, cwd=ROOT, env=self.environment, capture_output=True, text=True, timeout=240)
+        if done.returncode:
+            raise DemoError(f"cdk {' '.join(arguments)} failed:\n{done.stdout}{done.stderr}")
+
+
+@contextmanager
+def running(workspace: Path) -> Iterator[Emulator]:
+    """Start the emulator, and make its environment this process's own. On exit, stop it and all that it started."""
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    endpoint = f"http://127.0.0.1:{port}"
+    environment = _client_environment(endpoint, workspace)
+    os.environ.clear()
+    os.environ.update(environment)
+    server = {
+        "BIND_HOST": "127.0.0.1",
+        "GATEWAY_PORT": str(port),
+        "MINISTACK_HOST": "127.0.0.1",
+        "LAMBDA_EXECUTOR": "local",
+        "SFTP_ENABLED": "0",
+        "IOT_MTLS_ENABLED": "0",
+        "DOCKER_HOST": f"unix://{workspace}/no-docker.sock",
+        "TMPDIR": str(workspace),
+    }
+    log = workspace / "emulator.log"
+    with log.open("w") as output:
+        command = [str(ROOT / ".emulator/bin/python"), "-m", "ministack"]
+        process = subprocess.Popen(
+            command, env=environment | server, cwd=workspace, stdout=output, stderr=output, start_new_session=True
+        )
+
+    def healthy() -> bool:
+        if process.poll() is not None:
+            raise DemoError(f"the emulator stopped:\n{log.read_text()}")
+        with suppress(OSError), urllib.request.urlopen(f"{endpoint}/_ministack/health", timeout=2):
+            return True
+        return False
+
+    try:
+        wait_for("the emulator", healthy)
+        yield Emulator(endpoint, environment)
+    except DemoError as error:
+        error.add_note(f"The emulator's log ends:\n{log.read_text()[-3000:]}")
+        raise
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)  # its state is thrown away, and handlers are in its group
+        process.wait()
+
+
+def _client_environment(endpoint: str, workspace: Path) -> dict[str, str]:
+    """Built from nothing, so that no profile, key or proxy of the user's is in it."""
+    return {name: os.environ[name] for name in _INHERITED if name in os.environ} | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ENDPOINT_URL_S3": endpoint,
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "test",
+        "AWS_REGION": REGION,
+        "AWS_DEFAULT_REGION": REGION,
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "CDK_HOME": str(workspace / "cdk-home"),
+        "CDK_DISABLE_CLI_TELEMETRY": "true",
+        "CDK_DISABLE_VERSION_CHECK": "true",
+    }

@@ -1,0 +1,1 @@
+"""The example's handlers: take an order, report on it, fulfil it."""

@@ -1,0 +1,37 @@
+"""A checkout service: POST an order, poll it, and a worker fulfils it from a queue."""
+
+from pathlib import Path
+from typing import Any
+
+from aws_cdk import Stack, aws_dynamodb as dynamodb
+from constructs import Construct
+
+from safe_deploy import Function, Pager, Service
+
+CODE: dict[str, Any] = {"code": Path(__file__).parents[1] / "lambda_src", "exclude": ["safe_deploy_runtime"]}
+RUNBOOK = "https://wiki.example.com/checkout"
+
+
+class CheckoutStack(Stack):
+    def __init__(self, scope: Construct, id: str, *, email: str, release_id: str | None = None, **props: Any) -> None:
+        super().__init__(scope, id, **props)
+        table = dynamodb.Table(
+            self,
+            "Orders",
+            partition_key=dynamodb.Attribute(name="id", type=dynamodb.AttributeType.STRING),
+            billing_mode=dynamodb.BillingMode.PAY_PER_REQUEST,
+            point_in_time_recovery_specification={"point_in_time_recovery_enabled": True},
+        )
+        environment = {"TABLE_NAME": table.table_name}
+        checkout = Function(self, "PlaceOrder", handler="checkout.api.handler", environment=environment, **CODE)
+        fulfil = Function(self, "Fulfil", handler="checkout.worker.handler", environment=environment, **CODE)
+
+        pager = Pager(self, "OnCall", emails=[email])
+        service = Service(self, "Checkout", pager=pager, owner="payments", runbook=RUNBOOK, expected_rpm=600)
+        service.add_api("Api", function=checkout, release_id=release_id)
+        orders = service.add_queue("Orders", worker=fulfil, release_id=release_id)
+
+        checkout.add_environment("QUEUE_URL", orders.queue.queue_url)
+        orders.grant_send(checkout)
+        table.grant(checkout, "dynamodb:GetItem", "dynamodb:PutItem")
+        table.grant(fulfil, "dynamodb:UpdateItem")
