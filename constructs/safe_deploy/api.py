@@ -182,7 +182,7 @@ class Api(Construct):
         if set_account_role:
             policy = "arn:<AWS::Partition>:iam::aws:policy/service-role/AmazonAPIGatewayPushToCloudWatchLogs"
             acknowledge(
-                api.node.find_child("CloudWatchRole"),
+                resource_of(api.node.find_child("CloudWatchRole"), cdk.CfnResource),
                 {
                     f"AwsSolutions-IAM4[Policy::{policy}]": (
                         "Every API in the account logs through this role, with the policy that AWS prescribes."

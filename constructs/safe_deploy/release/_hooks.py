@@ -95,7 +95,10 @@ def create_hook(
             iam.PolicyStatement(actions=["lambda:InvokeFunction"], resources=callable_arns),
         ],
     )
-    acknowledge(policy, {any_version_finding(function): "A grant for each new version would race IAM's propagation."})
+    acknowledge(
+        resource_of(policy, iam.CfnPolicy),
+        {any_version_finding(function): "A grant for each new version would race IAM's propagation."},
+    )
     needs = [policy]
     if user_hook and user_hook.role:
         # A policy of its own: in the role's default policy it would be a cycle if the released function shared the

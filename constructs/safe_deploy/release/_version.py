@@ -81,9 +81,10 @@ def _is_live_alias(construct: object, function: lambda_.Function) -> bool:
 
 def _find_alias(function: lambda_.Function) -> lambda_.Alias | None:
     # Only where aliases are usually put, to keep synth quick. The check at synth names one that is elsewhere.
-    if function.node.try_find_child("CurrentVersion") is None:
+    version = function.node.try_find_child("CurrentVersion")
+    if version is None and function.node.try_find_child("$LATEST") is None:
         return None
-    for scope in [*function.node.scopes, function.current_version]:
+    for scope in [*function.node.scopes, *filter(None, [version])]:
         for child in scope.node.children:
             if isinstance(child, lambda_.Alias) and _is_live_alias(child, function):
                 return child

@@ -1,0 +1,30 @@
+"""Synthesizes every construct under cdk-nag and CDK's validator. Run by test_compliance.py, in its own process."""
+
+import sys
+
+import aws_cdk as cdk
+from aws_cdk import aws_logs as logs
+from cdk_nag import AwsSolutionsChecks, ServerlessChecks
+
+from safe_deploy import Function, Rollout
+from stacks.checkout import CODE, CheckoutStack
+from support import RECOMMENDED_FLAGS, service
+
+for flags in ({}, RECOMMENDED_FLAGS):
+    app = cdk.App(context=flags, outdir=f"{sys.argv[1]}/{'flags' if flags else 'plain'}")
+    CheckoutStack(app, "Checkout", email="oncall@example.com")
+    for region in (None, "cn-north-1", "us-gov-west-1"):
+        stack = cdk.Stack(
+            app, region or "Anywhere", env=cdk.Environment(account="111111111111", region=region) if region else None
+        )
+        fn = [Function(stack, f"Fn{n}", handler="checkout.api.handler", **CODE) for n in range(7)]
+        one, two = service(stack, "One", expected_rpm=600), service(stack, "Two")
+        api = one.add_api("Api", function=fn[0], smoke_events=[{}], pre_traffic_hook=fn[5], post_traffic_hook=fn[6])
+        fn[6].add_environment("URL", api.url)
+        one.add_queue("Jobs", worker=fn[1], fifo=True, rollout=Rollout.linear(percent=20, every_minutes=3))
+        one.add_function("Mail", function=fn[2])
+        access = logs.LogGroup(stack, "Access")
+        two.add_api("Api", function=fn[3], wrapper=False, access_log_group=access, set_account_logging_role=True)
+        two.add_queue("Jobs", worker=fn[4], wrapper=False)
+    cdk.Validations.of(app).add_plugins(AwsSolutionsChecks(app), ServerlessChecks(app))
+    app.synth()

@@ -1,0 +1,120 @@
+"""The hook, against botocore's Stubber, which checks each call and reply against AWS's models."""
+
+import io
+import json
+from types import SimpleNamespace
+
+import boto3
+import pytest
+from botocore.stub import Stubber
+
+from safe_deploy_runtime import hook
+
+EVENT = {"DeploymentId": "d-1", "LifecycleEventHookExecutionId": "e-1"}
+VERSION = "arn:aws:lambda:us-east-1:111111111111:function:shop:8"
+
+
+class Aws:
+    def __init__(self):
+        self.clients = {name: boto3.client(name) for name in ("codedeploy", "lambda")}
+        self.codedeploy, self.functions = (Stubber(client) for client in self.clients.values())
+
+    def deployment(self, creator="CloudFormation", current="7", target="8"):
+        self.codedeploy.add_response("get_deployment", {"deploymentInfo": {"creator": creator}})
+        if "Rollback" not in creator:
+            versions = {"currentVersion": current, "targetVersion": target}
+            self.codedeploy.add_response("list_deployment_targets", {"targetIds": ["shop:live"]})
+            self.codedeploy.add_response(
+                "get_deployment_target", {"deploymentTarget": {"lambdaTarget": {"lambdaFunctionInfo": versions}}}
+            )
+
+    def answers(self, payload, result=None, function=VERSION, **reply):
+        body = {"Payload": io.BytesIO(json.dumps(result).encode()), **reply}
+        self.functions.add_response("invoke", body, {"FunctionName": function, "Payload": json.dumps(payload)})
+
+    def reports(self, status, seconds_left=900, error=None):
+        call = "put_lifecycle_event_hook_execution_status"
+        expected = {"deploymentId": "d-1", "lifecycleEventHookExecutionId": "e-1", "status": status}
+        if error:
+            self.codedeploy.add_client_error(call, error, expected_params=expected)
+        else:
+            self.codedeploy.add_response(call, {}, expected)
+        with self.codedeploy, self.functions:
+            hook.handler(EVENT, SimpleNamespace(get_remaining_time_in_millis=lambda: seconds_left * 1000))
+        self.codedeploy.assert_no_pending_responses()
+        self.functions.assert_no_pending_responses()
+        return True
+
+
+@pytest.fixture
+def aws(monkeypatch, tmp_path):
+    stubs = Aws()
+    (tmp_path / "smoke.json").write_text('[{"n": 1}]')
+    variables = {
+        "VERSION_ARN": VERSION,
+        "PING": "1",
+        "SMOKE_EVENTS": "smoke.json",
+        "USER_HOOK": "mine",
+        "LAMBDA_TASK_ROOT": str(tmp_path),
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(boto3, "client", lambda name, config: stubs.clients[name])
+    return stubs
+
+
+PING = {"safe-deploy": "ping"}
+
+
+def up_to_the_users_hook(aws, **reply):
+    aws.deployment(current="9", target="10")
+    aws.answers(PING, PING)
+    aws.answers({"n": 1}, {"statusCode": 200})
+    aws.answers(EVENT | {"VersionArn": VERSION}, function="mine", **reply)
+
+
+def test_a_version_that_passes_every_check_goes_on(aws):
+    up_to_the_users_hook(aws)
+    assert aws.reports("Succeeded")
+
+
+def test_a_users_hook_that_raises_or_times_out_is_reported_for_it(aws):
+    up_to_the_users_hook(aws, FunctionError="Unhandled")
+    assert aws.reports("Failed")
+
+
+def test_a_users_hook_may_report_for_itself(aws):
+    up_to_the_users_hook(aws)
+    assert aws.reports("Succeeded", error="LifecycleEventAlreadyCompletedException")
+
+
+def test_a_broken_import_stops_the_release(aws):
+    aws.deployment()
+    aws.answers(PING, FunctionError="Unhandled")
+    assert aws.reports("Failed")
+
+
+def test_a_smoke_event_that_gets_a_500_stops_the_release(aws):
+    aws.deployment()
+    aws.answers(PING, PING)
+    aws.answers({"n": 1}, {"statusCode": 500})
+    assert aws.reports("Failed")
+
+
+def test_running_out_of_time_is_reported(aws):
+    aws.deployment()
+    assert aws.reports("Failed", seconds_left=20)
+
+
+def test_checks_run_when_the_direction_is_unknown(aws):
+    aws.codedeploy.add_client_error("get_deployment", "ThrottlingException")
+    aws.functions.add_client_error("invoke", "AccessDeniedException")
+    assert aws.reports("Failed")
+
+
+@pytest.mark.parametrize(
+    "way", [{"creator": "codeDeployRollback"}, {"creator": "CloudFormationRollback"}, {"current": "10", "target": "9"}]
+)
+def test_a_return_to_an_older_version_passes_unchecked(aws, way):
+    aws.deployment(**way)
+    assert aws.reports("Succeeded")

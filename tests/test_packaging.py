@@ -1,0 +1,83 @@
+"""The library as users get it: installed by pip, and used outside the checkout."""
+
+import json
+import shutil
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+
+from support import ROOT
+
+APP = """
+import aws_cdk as cdk, safe_deploy
+assert "site" in safe_deploy.__file__, safe_deploy.__file__
+app = cdk.App(outdir="cdk.out")
+stack = cdk.Stack(app, "Mine")
+function = safe_deploy.Function(stack, "Fn", code="src", handler="app.handler")
+safe_deploy.CanaryRelease(stack, "Release", function=function)
+app.synth()
+"""
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree's shipped files, committed afresh."""
+    copy = tmp_path_factory.mktemp("repository")
+    for name in ("constructs", "lambda_src"):
+        shutil.copytree(ROOT / name, copy / name)
+    for name in ("pyproject.toml", "README.md", "LICENSE", "CHANGELOG.md", ".gitignore"):
+        shutil.copy(ROOT / name, copy)
+    for arguments in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=t", "-c", "user.email=t@example.com", "commit", "--no-gpg-sign", "-m", "t"],
+    ):
+        run("git", *arguments, cwd=copy)
+    return copy
+
+
+def wheel(repository):
+    run(sys.executable, "-m", "build", "--no-isolation", cwd=repository)  # through the sdist
+    return next((repository / "dist").glob("*.whl"))
+
+
+@pytest.mark.parametrize("source", [wheel, lambda repository: f"git+{repository.as_uri()}"], ids=["wheel", "git"])
+def test_an_installed_copy_synthesizes_an_app_with_its_layer_and_hook(repository, source, tmp_path):
+    site = tmp_path / "site"
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-build-isolation",
+        "--no-index",
+        "--target",
+        site,
+        source(repository),
+    )
+    assert {each.name for each in site.iterdir() if "." not in each.name} - {"bin"} == {
+        "safe_deploy",
+        "safe_deploy_runtime",
+    }
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/app.py").write_text("def handler(event, context): pass")
+    # -S skips the .pth file that would lead back to the checkout.
+    prelude = f"import sys; sys.path[:0] = {json.dumps([str(site), sysconfig.get_path('purelib')])}\n"
+    run(sys.executable, "-S", "-c", prelude + APP, cwd=tmp_path)
+    shipped = {"/".join(file.parts[-3:]).split("/", 1)[1] for file in tmp_path.glob("cdk.out/asset.*/**/*.py*")}
+    assert {"safe_deploy_runtime/wrapper.py", "safe_deploy_runtime/hook.py"} <= shipped
+    assert not [name for name in shipped if name.endswith(".pyc")]
+
+
+def test_the_pure_parts_load_without_the_cdk():
+    code = "import sys, safe_deploy.testing; from safe_deploy import Rollout; print('aws_cdk' in sys.modules)"
+    assert run(sys.executable, "-c", code).strip() == "False"
