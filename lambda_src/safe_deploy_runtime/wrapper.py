@@ -20,8 +20,9 @@ _VERSION = os.environ.get("AWS_LAMBDA_FUNCTION_VERSION", "$LATEST")
 _SLOW_MS = float(os.environ["SAFE_DEPLOY_SLOW_MS"])
 
 # Everything that is the same on each call is encoded once. No field of it can hold a percent sign.
+# It starts with a line end, as a logged traceback may have none, and CloudWatch would not see the metrics after it.
 _LINE = (
-    '{"_aws":{"Timestamp":%d,"CloudWatchMetrics":[{"Namespace":"SafeDeploy",'
+    '\n{"_aws":{"Timestamp":%d,"CloudWatchMetrics":[{"Namespace":"SafeDeploy",'
     '"Dimensions":[["FunctionName"],["FunctionName","ExecutedVersion"]],'
     '"Metrics":[{"Name":"Requests","Unit":"Count"},{"Name":"Failures","Unit":"Count"},'
     '{"Name":"Slow","Unit":"Count"},{"Name":"Duration","Unit":"Milliseconds"}]}]},'
