@@ -1,7 +1,7 @@
 """The one path by which every alarm is built."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import aws_cdk as cdk
 from aws_cdk import aws_cloudwatch as cloudwatch
@@ -9,9 +9,11 @@ from constructs import Construct
 
 from safe_deploy import options
 from safe_deploy._names import physical_name, title
-from safe_deploy.budget.metric_math import Rule, Series, needed_for, render, render_metric
+from safe_deploy.budget.metric_math import Rule, Series, render, render_metric
 from safe_deploy.budget.objective import Severity
 from safe_deploy.pager import Pager
+
+A = TypeVar("A", bound=cdk.CfnResource)
 
 
 def metric_alarm(
@@ -34,7 +36,7 @@ def metric_alarm(
     )
     if not isinstance(value, Series):
         # One override costs one call to Node; typed properties would cost a type check for every field.
-        alarm.add_property_override("Metrics", render(needed_for(rule.queries, "value"), "value", rule.period))
+        alarm.add_property_override("Metrics", render(rule.queries, "value", rule.period))
     return alarm
 
 
@@ -69,13 +71,14 @@ class OnCall:
         self, scope: Construct, id: str, rule: Rule, severity: Severity, problem: str, **more: Any
     ) -> cloudwatch.CfnAlarm:
         """An alarm on `rule` that announces the problem and the recovery."""
-        return metric_alarm(scope, id, rule, self._describe(scope, problem), **self._actions(scope, severity), **more)
+        alarm = metric_alarm(scope, id, rule, self._describe(scope, problem), **self._actions(scope, severity), **more)
+        return _marked(alarm, severity)
 
     def composite(
         self, scope: Construct, id: str, rule: str, severity: Severity, problem: str
     ) -> cloudwatch.CfnCompositeAlarm:
         """The same for a rule over other alarms."""
-        return cloudwatch.CfnCompositeAlarm(
+        alarm = cloudwatch.CfnCompositeAlarm(
             scope,
             id,
             alarm_name=physical_name(scope, id),
@@ -83,6 +86,7 @@ class OnCall:
             alarm_rule=rule,
             **self._actions(scope, severity),
         )
+        return _marked(alarm, severity)
 
     def _describe(self, scope: Construct, problem: str) -> str:
         return f"{title(scope)[-120:]}: {problem}\nOwner: {self.owner}\nRunbook: {self.runbook}"
@@ -102,3 +106,9 @@ class OnCall:
                     "Create a Pager there.",
                 )
         return {"alarm_actions": [topic.topic_arn], "ok_actions": [topic.topic_arn]}
+
+
+def _marked(alarm: A, severity: Severity) -> A:
+    """Record the severity in the template, since a topic's name need not give it away."""
+    alarm.add_metadata("SafeDeploy", {"Severity": severity})
+    return alarm

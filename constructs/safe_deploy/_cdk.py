@@ -54,7 +54,7 @@ def singleton(scope: Construct, id: str, create: Callable[[Construct, str], C]) 
 
 def declare_traffic(resource: cdk.CfnResource, expected_rpm: float | None) -> None:
     """Record the expected traffic in the template, for the tools that read it."""
-    if expected_rpm:
+    if expected_rpm is not None:
         resource.add_metadata("SafeDeploy", {"ExpectedRpm": expected_rpm})
 
 

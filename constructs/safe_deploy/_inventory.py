@@ -26,6 +26,10 @@ class Inventory:
         index = self._index(kind, attribute)
         return [resource for value in dict.fromkeys(values) for resource in index.get(value, [])]
 
+    def of_type(self, *types: str) -> list[cdk.CfnResource]:
+        """The resources of these CloudFormation types."""
+        return self.where(cdk.CfnResource, "cfn_resource_type", *types)
+
     def named(self, kind: type[R], id: str) -> list[R]:
         """The resources of `kind` with this logical id, in any stack."""
         return self.where(kind, "logical_id", id)

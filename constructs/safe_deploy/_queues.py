@@ -23,21 +23,24 @@ def durable_queue(scope: Construct, id: str, *, fifo: bool = False) -> sqs.Queue
     )
 
 
-def last_stop(scope: Construct, id: str, *, fifo: bool = False) -> sqs.Queue:
-    """A queue for failed work, which it keeps for as long as SQS allows."""
-    queue = durable_queue(scope, id, fifo=fifo)
-    resource = resource_of(queue, sqs.CfnQueue)
-    resource.message_retention_period = LONGEST_RETENTION_SECONDS
-    reason = "This queue is where failed work ends up; nothing consumes it."
-    acknowledge(resource, {"AwsSolutions-SQS3": reason, "Serverless-SQSRedrivePolicy": reason})
+def last_stop(scope: Construct, id: str, given: sqs.IQueue | None, *, fifo: bool = False) -> sqs.IQueue:
+    """A queue for failed work, `given` or new. It outlives its construct, and by default keeps messages for 14 days."""
+    queue = given or durable_queue(scope, id, fifo=fifo)
+    if isinstance(queue, sqs.Queue):
+        queue.apply_removal_policy(cdk.RemovalPolicy.RETAIN)
+        resource = resource_of(queue, sqs.CfnQueue)
+        resource.message_retention_period = resource.message_retention_period or LONGEST_RETENTION_SECONDS
+        if given is None:
+            reason = "This queue is where failed work ends up; nothing consumes it."
+            acknowledge(resource, {"AwsSolutions-SQS3": reason, "Serverless-SQSRedrivePolicy": reason})
     return queue
 
 
-def holds_messages(queue: sqs.IQueue, more_than: int = 0, minutes: int = 1) -> Rule:
+def holds_messages(queue: sqs.IQueue, more_than: int = 0, stat: str = "Maximum") -> Rule:
     """Messages are waiting. NumberOfMessagesSent would miss those that SQS moves there itself."""
-    return Rule(
-        {"value": queue_metric(queue.queue_name, "ApproximateNumberOfMessagesVisible", "Maximum")},
-        60,
-        more_than,
-        minutes,
-    )
+    return level(queue, "ApproximateNumberOfMessagesVisible", stat, more_than)
+
+
+def level(queue: sqs.IQueue, metric: str, stat: str, threshold: float) -> Rule:
+    """A level over five minutes. Late metrics could leave an alarm with one-minute periods blind."""
+    return Rule({"value": queue_metric(queue.queue_name, metric, stat)}, 300, threshold)

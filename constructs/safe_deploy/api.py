@@ -104,10 +104,16 @@ class Api(Construct):
         method_options = _method_options(auth)
         rate = _throttle(throttle_rps, expected_rpm)
         options.flag("set_account_logging_role", set_account_logging_role)
+        if access_log_group is not None and not hasattr(access_log_group, "log_group_arn"):
+            raise options.OptionError("access_log_group", access_log_group, "pass an aws_logs.ILogGroup.")
         if rest_api is not None:
             options.instance(
                 "rest_api", rest_api, apigateway.RestApi, "pass an aws_apigateway.RestApi that this stack defines."
             )
+            if rest_api.root.get_resource("{proxy+}"):
+                raise options.OptionError(
+                    "rest_api", rest_api, "it has a catch-all route already. Use CanaryRelease and Slo with it instead."
+                )
             stage_options = {
                 "throttle_rps": throttle_rps,
                 "access_log_group": access_log_group,

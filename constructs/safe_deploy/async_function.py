@@ -36,6 +36,7 @@ class AsyncFunction(Construct):
         retries: How often Lambda retries a failed event, from 0 to 2.
         max_event_age: How long Lambda keeps trying, from 1 minute to the default of 6 hours.
         failure_queue: Your own standard queue for failed events. By default one is created, and kept on removal.
+        on_success: Where the results of successful events go. By default nowhere.
         release: Options of `CanaryRelease`. The others are those of `Slo`; silence opens a ticket.
     """
 
@@ -60,6 +61,7 @@ class AsyncFunction(Construct):
         retries: int = 2,
         max_event_age: cdk.Duration | None = None,
         failure_queue: sqs.IQueue | None = None,
+        on_success: lambda_.IDestination | None = None,
         **release: Unpack[ReleaseOptions],
     ) -> None:
         check_release_options(release, AsyncFunction.__init__)
@@ -83,16 +85,18 @@ class AsyncFunction(Construct):
 
         self.release = release_of(self, function, availability, expected_rpm, release)
         self.alias = self.release.alias
-        if self.alias.node.try_find_child("EventInvokeConfig"):
+        if any(each.node.try_find_child("EventInvokeConfig") for each in (function, self.alias)):
             raise options.OptionError(
                 "function",
                 function,
-                "its alias has retry or destination settings already. Remove them, or use CanaryRelease.",
+                "it has retry or destination settings of its own. Move them here, as retries, max_event_age, "
+                "failure_queue and on_success.",
             )
-        self.failure_queue = failure_queue or last_stop(self, "Failures")
+        self.failure_queue = last_stop(self, "Failures", failure_queue)
         self.alias.configure_async_invoke(
             retry_attempts=retries,
             max_event_age=cdk.Duration.seconds(round(age)),
+            on_success=on_success,
             on_failure=destinations.SqsDestination(self.failure_queue),
         )
         self.slo = Slo(

@@ -1,13 +1,13 @@
 """The topics that alarms notify."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import aws_cdk as cdk
 from aws_cdk import aws_iam as iam, aws_kms as kms, aws_sns as sns
 from constructs import Construct
 
 from safe_deploy import options
-from safe_deploy._cdk import acknowledge, before_synth, resource_of, same, warn
+from safe_deploy._cdk import acknowledge, before_synth, properties, resource_of, same, warn
 from safe_deploy._inventory import Inventory, check_at_synth
 from safe_deploy._names import digest
 
@@ -53,6 +53,8 @@ class Pager(Construct):
                 raise options.OptionError(
                     option, topic, "alarms publish only to standard topics. Pass an aws_sns.ITopic that is not FIFO."
                 )
+        if key is not None and not hasattr(key, "key_id"):
+            raise options.OptionError("key", key, "pass an aws_kms.IKey.")
         if page_topic and ticket_topic:
             options.refuse_together("page_topic and ticket_topic", "set the key on your topics.", key=key)
         super().__init__(scope, id)
@@ -84,6 +86,7 @@ class Pager(Construct):
             self._share_key(option, topic.master_key)
         if self.owns(topic):
             before_synth(resource_of(topic, sns.CfnTopic), lambda: _allow_in_existing_policy(topic))
+            check_at_synth(self, lambda inventory: _shuts_out_cloudwatch(inventory, topic))
         else:
             cdk.Annotations.of(self).add_info(
                 f"{option} is imported: make sure that its policy and key admit {_CLOUDWATCH}."
@@ -91,7 +94,7 @@ class Pager(Construct):
         return topic
 
     def _share_key(self, option: str, key: kms.IKey) -> None:
-        if "alias/aws/" in f"{getattr(key, 'key_id', '')} {getattr(key, 'key_arn', '')}" or not hasattr(key, "key_arn"):
+        if "alias/aws/" in key.key_id:
             raise options.OptionError(
                 option, key, "CloudWatch cannot publish through an AWS-managed key. Use an aws_kms.Key."
             )
@@ -158,3 +161,17 @@ def _allow_in_existing_policy(topic: sns.ITopic) -> None:
     # Without a policy, SNS's default one admits the account's alarms, and adding one would displace it.
     if topic.node.try_find_child("Policy"):
         topic.add_to_resource_policy(_publish_statement(topic))
+
+
+def _shuts_out_cloudwatch(inventory: Inventory, topic: sns.ITopic) -> Iterator[str]:
+    """A key or policy that was attached around the topic's construct, where we cannot amend it."""
+    if not topic.master_key and resource_of(topic, sns.CfnTopic).kms_master_key_id:
+        yield f"{topic.node.path} has a key that cannot be opened to CloudWatch. Pass an aws_kms.Key as its master_key."
+    for policy in inventory.of_type("AWS::SNS::TopicPolicy", "AWS::SNS::TopicInlinePolicy"):
+        found = properties(policy)
+        applies = topic.stack.resolve(topic.topic_arn) in found.get("topics", [found.get("topicArn")])
+        if applies and same(policy.stack, topic.stack) and _CLOUDWATCH not in str(found):
+            yield (
+                f"{policy.node.path} keeps alarms from publishing to {topic.node.path}. "
+                f"Allow {_CLOUDWATCH} sns:Publish in it."
+            )

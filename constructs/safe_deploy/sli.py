@@ -8,7 +8,8 @@ import aws_cdk as cdk
 from aws_cdk import aws_apigateway as apigateway, aws_cloudwatch as cloudwatch, aws_lambda as lambda_
 
 from safe_deploy import options
-from safe_deploy._cdk import resource_of, same, seconds
+from safe_deploy._cdk import resource_of, same, seconds, warn
+from safe_deploy._inventory import check_at_synth
 from safe_deploy.budget import sources
 from safe_deploy.budget.metric_math import Queries, Series
 from safe_deploy.release.canary import CanaryRelease
@@ -32,6 +33,13 @@ class Sli:
         if not isinstance(stage, apigateway.Stage):
             raise options.OptionError(
                 "api", api, "pass a REST API that this app defines and deploys, or use Sli.from_metrics."
+            )
+        if api.rest_api_name == api.node.id:
+            warn(
+                api,
+                "shared-api-name",
+                "CloudWatch knows this API only by its default name, which a copy of the stack would share, and with "
+                "it the metrics. Set rest_api_name.",
             )
         # The stage's own name is a reference, which would put a rollback alarm in a cycle with the alias.
         dimensions = {"ApiName": api.rest_api_name, "Stage": str(resource_of(stage, apigateway.CfnStage).stage_name)}
@@ -65,7 +73,14 @@ class Sli:
         """
         if not hasattr(function, "metric_invocations") or isinstance(function, lambda_.Version):
             raise options.OptionError("function", function, "pass a function or an alias.")
-        release = CanaryRelease.of(function.lambda_ if isinstance(function, lambda_.Alias) else function)
+        bare = function.lambda_ if isinstance(function, lambda_.Alias) else function
+        release = CanaryRelease.of(bare)
+        if release is None and isinstance(bare, lambda_.Function):
+            error = (
+                f"Sli.function was called before {bare.node.path} had its release, so it misses returned failures. "
+                "Call it after."
+            )
+            check_at_synth(bare, lambda _: [error] if CanaryRelease.of(bare) else [])
         if release and not (same(function, release.function) or same(function, release.alias)):
             release = None
         wrapped = sources.Alias(release.function.function_name) if release and release.wrapped else None
@@ -80,6 +95,15 @@ class Sli:
                 "measure its API.",
             )
         return cls._latency(wrapped.wrapper_metric("Duration"), slower_than)
+
+    @classmethod
+    def function_url(cls, function: lambda_.IFunction) -> Self:
+        """5xx answers of the URL of a function or alias."""
+        if not hasattr(function, "metric_invocations"):
+            raise options.OptionError("function", function, "pass the function or alias that has the URL.")
+        dimensions = dict(function.metric_invocations().dimensions or {})
+        counts = {"bad": "Url5xxCount", "total": "UrlRequestCount"}
+        return cls({id: Series("AWS/Lambda", name, dimensions) for id, name in counts.items()}, "get a 5xx answer")
 
     @classmethod
     def from_metrics(

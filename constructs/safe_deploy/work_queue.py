@@ -1,21 +1,26 @@
 """A queue with its worker, dead-letter queue and alarms."""
 
 import math
-from typing import Any, Unpack
+from typing import Unpack, cast
 
 import aws_cdk as cdk
-from aws_cdk import aws_cloudwatch as cloudwatch, aws_iam as iam, aws_lambda as lambda_, aws_sqs as sqs
+from aws_cdk import (
+    aws_cloudwatch as cloudwatch,
+    aws_iam as iam,
+    aws_lambda as lambda_,
+    aws_lambda_event_sources as event_sources,
+    aws_sqs as sqs,
+)
 from constructs import Construct
 
 from safe_deploy import options
 from safe_deploy._alarms import OnCall
 from safe_deploy._cdk import acknowledge, declare_traffic, resource_of, seconds, warn
-from safe_deploy._queues import LONGEST_RETENTION_SECONDS, durable_queue, holds_messages, last_stop
+from safe_deploy._existing_queues import ExistingQueues, is_fifo
+from safe_deploy._queues import LONGEST_RETENTION_SECONDS, durable_queue, holds_messages, last_stop, level
 from safe_deploy.budget import objective as objectives, paging
-from safe_deploy.budget.metric_math import Rule
 from safe_deploy.budget.objective import Objective
-from safe_deploy.budget.queueing import DEFAULT_RETENTION_SECONDS, QueuePlan
-from safe_deploy.budget.sources import queue_metric
+from safe_deploy.budget.queueing import QueuePlan
 from safe_deploy.pager import Pager
 from safe_deploy.release.canary import CanaryRelease, ReleaseOptions, check_release_options, release_of, timeout_of
 
@@ -76,10 +81,10 @@ class WorkQueue(Construct):
         on_call = OnCall(pager, owner, runbook)
         availability = Objective.checked(objective, period_days)
         expected_rpm = objectives.checked_rpm(expected_rpm)
-        fifo = _is_fifo(fifo, queue, dead_letter_queue)
+        fifo = is_fifo(fifo, queue, dead_letter_queue)
         window = _batch_window(batch_size, batch_window, fifo)
         concurrency = _concurrency(max_concurrency, worker, expected_rpm)
-        own = _Existing(queue, dead_letter_queue)
+        own = ExistingQueues(queue, dead_letter_queue)
         plan = own.plan(QueuePlan.least_visibility(timeout, window), retention, max_receives, fifo)
         age = plan.max_age(None if max_age is None else seconds("max_age", max_age, 1, LONGEST_RETENTION_SECONDS))
         depth = (
@@ -91,21 +96,18 @@ class WorkQueue(Construct):
 
         self.release = release_of(self, worker, availability, expected_rpm, release)
         self.alias = self.release.alias
-        self.dead_letter_queue = own.dead_letters or last_stop(self, "DeadLetters", fifo=fifo)
+        self.dead_letter_queue = last_stop(self, "DeadLetters", own.dead_letters, fifo=fifo)
         self.queue = queue or durable_queue(self, "Queue", fifo=fifo)
         self._configure(plan)
 
-        self.queue.grant_consume_messages(worker)
-        self.mapping = lambda_.EventSourceMapping(
-            self,
-            "Mapping",
-            target=self.alias,
-            event_source_arn=self.queue.queue_arn,
+        source = event_sources.SqsEventSource(
+            self.queue,
             batch_size=batch_size,
             max_batching_window=cdk.Duration.seconds(window) if window else None,
             max_concurrency=concurrency,
             report_batch_item_failures=True,
         )
+        self.mapping = self._connect(source)
         mapping = resource_of(self.mapping, lambda_.CfnEventSourceMapping)
         declare_traffic(mapping, expected_rpm)
         acknowledge(
@@ -123,11 +125,20 @@ class WorkQueue(Construct):
         """Let `grantee` send messages to the queue."""
         return self.queue.grant_send_messages(grantee)
 
+    def _connect(self, source: event_sources.SqsEventSource) -> lambda_.EventSourceMapping:
+        # Lambda refuses a second mapping of one queue to one alias. Under CDK's own id, ours takes the place of one
+        # that the user had, and stays in place when this construct is renamed.
+        id = f"SqsEventSource:{cdk.Names.node_unique_id(self.queue.node)}"
+        if self.alias.node.try_find_child(id):
+            raise options.OptionError(
+                "queue",
+                self.queue,
+                "it feeds the worker's alias already. Remove your event source; this one keeps its logical id.",
+            )
+        self.alias.add_event_source(source)
+        return cast(lambda_.EventSourceMapping, self.alias.node.find_child(id))
+
     def _configure(self, plan: QueuePlan) -> None:
-        if isinstance(self.dead_letter_queue, sqs.Queue):
-            self.dead_letter_queue.apply_removal_policy(cdk.RemovalPolicy.RETAIN)
-            dead_letters = resource_of(self.dead_letter_queue, sqs.CfnQueue)
-            dead_letters.message_retention_period = dead_letters.message_retention_period or LONGEST_RETENTION_SECONDS
         if not isinstance(self.queue, sqs.Queue):
             warn(
                 self,
@@ -150,7 +161,7 @@ class WorkQueue(Construct):
         self, on_call: OnCall, plan: QueuePlan, age: float, depth: int, batch_seconds: float
     ) -> list[cloudwatch.CfnAlarm]:
         name = self.queue.queue_name
-        too_old = Rule({"value": queue_metric(name, "ApproximateAgeOfOldestMessage", "Maximum")}, 60, age, periods=2)
+        too_old = level(self.queue, "ApproximateAgeOfOldestMessage", "Maximum", age)
         failing = paging.failing_worker(name, batch_seconds, plan.max_receives)
         return [
             on_call.alarm(
@@ -170,7 +181,7 @@ class WorkQueue(Construct):
             on_call.alarm(
                 self,
                 "Depth",
-                holds_messages(self.queue, depth, minutes=5),
+                holds_messages(self.queue, depth, "Minimum"),
                 "ticket",
                 f"over {depth:,} messages have been waiting for 5 min.",
             ),
@@ -183,77 +194,6 @@ class WorkQueue(Construct):
                 "Redrive them before they expire.",
             ),
         ]
-
-
-class _Existing:
-    """What the user's own queues have set already."""
-
-    def __init__(self, queue: sqs.IQueue | None, dead_letter_queue: sqs.IQueue | None) -> None:
-        self._resource = resource_of(queue, sqs.CfnQueue) if isinstance(queue, sqs.Queue) else None
-        self._redrive = queue.dead_letter_queue if isinstance(queue, sqs.Queue) else None
-        if self._redrive:
-            options.refuse_together(
-                "a queue that has a dead-letter queue", "that one is used.", dead_letter_queue=dead_letter_queue
-            )
-        self.dead_letters = self._redrive.queue if self._redrive else dead_letter_queue
-        if queue is not None and self._resource is None and self.dead_letters is None:
-            raise options.OptionError(
-                "queue",
-                queue,
-                "it is imported, so it cannot be given a dead-letter queue. Pass its own as dead_letter_queue.",
-            )
-
-    def plan(
-        self, least_visibility: int, retention: cdk.Duration | None, max_receives: int | None, fifo: bool
-    ) -> QueuePlan:
-        """Their settings where they have any, the options' otherwise."""
-        visibility = _setting(self._resource, "visibility_timeout") or least_visibility
-        if visibility < least_visibility:
-            raise options.OptionError(
-                "queue.visibility_timeout",
-                visibility,
-                f"messages would be worked on twice. Leave it out, or set {least_visibility} s or more.",
-            )
-        kept = _setting(self._resource, "message_retention_period")
-        if kept:
-            options.refuse_together("a queue that has a retention period", "set it there.", retention=retention)
-        elif retention is not None:
-            kept = math.ceil(seconds("retention", retention, 60, LONGEST_RETENTION_SECONDS))
-        kept = kept or DEFAULT_RETENTION_SECONDS
-        dead = resource_of(self.dead_letters, sqs.CfnQueue) if isinstance(self.dead_letters, sqs.Queue) else None
-        dead_kept = _setting(dead, "message_retention_period") or LONGEST_RETENTION_SECONDS
-        if kept >= dead_kept:
-            raise options.OptionError(
-                "retention",
-                f"{kept} s",
-                f"the dead-letter queue keeps messages for {dead_kept} s, so they could expire on arrival. "
-                "Make the source's shorter.",
-            )
-        if self._redrive:
-            options.refuse_together("a queue that has a dead-letter queue", "set it there.", max_receives=max_receives)
-            max_receives = int(self._redrive.max_receive_count)
-        return QueuePlan(
-            visibility, kept, options.whole("max_receives", 5 if max_receives is None else max_receives, 1, 1000), fifo
-        )
-
-
-def _setting(queue: sqs.CfnQueue | None, name: str) -> int | None:
-    value: Any = getattr(queue, name, None)
-    return None if value is None else options.whole(f"queue.{name}", value, 0, LONGEST_RETENTION_SECONDS)
-
-
-def _is_fifo(fifo: bool | None, queue: sqs.IQueue | None, dead_letter_queue: sqs.IQueue | None) -> bool:
-    kinds = [] if fifo is None else [options.flag("fifo", fifo)]
-    for option, given in (("queue", queue), ("dead_letter_queue", dead_letter_queue)):
-        if given is not None:
-            if not hasattr(given, "queue_url"):
-                raise options.OptionError(option, given, "pass an aws_sqs.IQueue.")
-            if kinds and kinds[0] != given.fifo:
-                raise options.OptionError(
-                    option, given, "fifo, queue and dead_letter_queue must be all FIFO or all standard."
-                )
-            kinds.append(given.fifo)
-    return any(kinds)
 
 
 def _batch_window(batch_size: int, batch_window: cdk.Duration | None, fifo: bool) -> int:

@@ -67,7 +67,7 @@ def _report(call: Call, started: float, result: object, raised: bool) -> None:
         untried = getattr(result, "untried", 0) if isinstance(result, dict) else 0
         requests = call.requests - untried
         failures = requests if raised else call.failures(result) - untried
-        slow = requests if duration > _SLOW_MS * requests else 0
+        slow = requests if duration > _SLOW_MS else 0
         _stdout.write(_LINE % (time.time() * 1000, requests, failures, slow, duration))
         _stdout.flush()
     except Exception:

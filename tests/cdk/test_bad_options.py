@@ -102,6 +102,12 @@ CASES = {
         s, queue=sqs.Queue(s, "Q", visibility_timeout=seconds(30))
     ),
     "dead_letter_queue='Test/D': fifo, queue and": lambda s: queue(s, fifo=True, dead_letter_queue=sqs.Queue(s, "D")),
+    "function='Test/Fn': it has retry or destination settings": lambda s: service(s).add_function(
+        "F", function=function(s, retry_attempts=0)
+    ),
+    "queue='Test/Shop/Jobs/Queue': a WorkQueue or an override": lambda s: service(s, "B").add_queue(
+        "Q", worker=function(s, "W"), queue=queue(s).queue
+    ),
     "retries=3: pass a number from 0 to 2": lambda s: service(s).add_function("F", function=function(s), retries=3),
     "total.statistic='Average': that is not a count": lambda s: Sli.from_metrics(
         total=metric(), bad=metric(statistic="Sum")

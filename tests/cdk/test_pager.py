@@ -78,3 +78,11 @@ def test_a_pager_in_another_region_is_refused():
     away = cdk.Stack(home.node.scope, "Away", env={"region": "us-east-1"})
     with pytest.raises(OptionError, match=r"pager=.*Region eu-west-1"):
         service(away, pager=Pager(home, "P")).add_queue("Jobs", worker=function(away))
+
+
+def test_a_separate_policy_that_shuts_cloudwatch_out_is_refused(stack):
+    topic = sns.Topic(stack, "Mine")
+    sns.TopicPolicy(stack, "Strict", topics=[topic], enforce_ssl=True)
+    Pager(stack, "P", page_topic=topic)
+    with pytest.raises(RuntimeError, match="keeps alarms from publishing to Test/Mine"):
+        warnings(stack)

@@ -1,8 +1,8 @@
 import aws_cdk as cdk
 import pytest
-from aws_cdk import aws_sqs as sqs
+from aws_cdk import aws_lambda_event_sources as event_sources, aws_sqs as sqs
 
-from support import function, props, resource, resources, seconds, service, text, warnings
+from support import function, new_stack, props, resource, resources, seconds, service, text, warnings
 
 DAY = 86_400
 
@@ -100,3 +100,16 @@ def test_async_retries_and_the_failure_queue_are_on_the_alias(stack):
     assert text(config["DestinationConfig"]["OnFailure"]["Destination"]) == "<ShopMailFailures>"
     assert resource(stack, "CloudWatch::Alarm", "ShopMailDropped")["Properties"]["MetricName"] == "AsyncEventsDropped"
     assert text(props(stack, "CloudWatch::Alarm", "ShopMailLost")["AlarmActions"][0]) == "<OnCallPage>"
+
+
+def test_the_mapping_takes_the_place_of_the_users_own(stack):
+    before = new_stack()
+    function(before).add_alias("live").add_event_source(event_sources.SqsEventSource(sqs.Queue(before, "Mine")))
+    add_queue(stack, queue=sqs.Queue(stack, "Mine"))
+    assert set(resources(stack, "Lambda::EventSourceMapping")) == set(resources(before, "Lambda::EventSourceMapping"))
+
+
+def test_the_users_failure_queue_is_kept_too(stack):
+    service(stack).add_function("Mail", function=function(stack), failure_queue=sqs.Queue(stack, "Mine"))
+    assert resource(stack, "SQS::Queue")["DeletionPolicy"] == "Retain"
+    assert props(stack, "SQS::Queue")["MessageRetentionPeriod"] == 14 * DAY

@@ -9,13 +9,17 @@ from aws_cdk import (
     aws_cloudwatch as cloudwatch,
     aws_events as events,
     aws_events_targets as targets,
+    aws_iam as iam,
     aws_lambda as lambda_,
     aws_lambda_event_sources as event_sources,
+    aws_logs as logs,
+    aws_scheduler as scheduler,
+    aws_scheduler_targets as scheduler_targets,
     aws_sqs as sqs,
 )
 from constructs import Construct
 
-from safe_deploy import CanaryRelease, OptionError, Rollout
+from safe_deploy import CanaryRelease, OptionError, Rollout, Sli
 from support import (
     NODE,
     RECOMMENDED_FLAGS,
@@ -201,7 +205,15 @@ def test_a_second_live_alias_is_refused_by_name(stack):
 
 TRIGGERS = {
     "api": lambda stack, target: apigateway.LambdaRestApi(stack, "Door", handler=target),
-    "queue": lambda stack, target: target.add_event_source(event_sources.SqsEventSource(sqs.Queue(stack, "Jobs"))),
+    "queue": lambda stack, target: target.add_event_source(
+        event_sources.SqsEventSource(sqs.Queue(stack, "Jobs"), report_batch_item_failures=True)
+    ),
+    "schedule": lambda stack, target: scheduler.Schedule(
+        stack,
+        "Tick",
+        schedule=scheduler.ScheduleExpression.rate(seconds(60)),
+        target=scheduler_targets.LambdaInvoke(target),
+    ),
     "url": lambda stack, target: target.add_function_url(),
     "rule": lambda stack, target: events.Rule(
         stack, "Tick", schedule=events.Schedule.rate(seconds(60)), targets=[targets.LambdaFunction(target)]
@@ -234,11 +246,63 @@ def test_async_settings_on_the_function_alone_are_refused(stack):
         template(stack)
 
 
-def test_a_log_level_that_drops_the_metrics_is_refused(stack):
-    level = {"logging_format": lambda_.LoggingFormat.JSON, "application_log_level_v2": lambda_.ApplicationLogLevel.WARN}
-    release(stack, function(stack, **level))
-    with pytest.raises(RuntimeError, match="log level WARN"):
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        (
+            lambda s: {
+                "logging_format": lambda_.LoggingFormat.JSON,
+                "application_log_level_v2": lambda_.ApplicationLogLevel.WARN,
+            },
+            "log level WARN",
+        ),
+        (
+            lambda s: {"log_group": logs.LogGroup(s, "Logs", log_group_class=logs.LogGroupClass.INFREQUENT_ACCESS)},
+            "extracts no metrics",
+        ),
+        (
+            lambda s: {"role": iam.Role(s, "Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))},
+            "cannot write logs",
+        ),
+    ],
+)
+def test_logging_that_drops_the_metrics_is_refused(stack, settings, cause):
+    release(stack, function(stack, **settings(stack)))
+    with pytest.raises(RuntimeError, match=cause):
         template(stack)
+
+
+def test_a_role_may_get_its_logging_from_a_grant(stack):
+    role = iam.Role(stack, "Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))
+    logs.LogGroup(stack, "Logs").grant_write(role)
+    assert release(stack, function(stack, role=role)).wrapped
+    assert template(stack)
+
+
+def test_a_trigger_on_another_alias_that_follows_each_version_is_refused(stack):
+    TRIGGERS["api"](stack, release(stack).function.add_alias("prod"))
+    with pytest.raises(RuntimeError, match="calls Test/Fn/Aliasprod directly"):
+        template(stack)
+
+
+def test_a_mapping_that_would_delete_failed_records_is_refused(stack):
+    release(stack).alias.add_event_source(event_sources.SqsEventSource(sqs.Queue(stack, "Jobs")))
+    with pytest.raises(RuntimeError, match="report_batch_item_failures=True"):
+        template(stack)
+
+
+@pytest.mark.parametrize("kind", ["api", "queue", "url"])
+def test_without_the_wrapper_a_front_door_must_be_watched(stack, kind):
+    TRIGGERS[kind](stack, release(stack, function(stack, runtime=NODE)).alias)
+    with pytest.raises(RuntimeError, match=r"never roll it back\. Call release\.watch"):
+        template(stack)
+
+
+def test_a_watched_function_url_is_accepted(stack):
+    made = release(stack, function(stack, runtime=NODE))
+    made.alias.add_function_url()
+    made.watch(Sli.function_url(made.alias))
+    assert "Url5xxCount" in str(props(stack, "CloudWatch::Alarm", "ReleaseDoor1Fast"))
 
 
 def test_the_users_alarms_join_ours_up_to_ten(stack):

@@ -82,3 +82,12 @@ def test_normalizing_leaves_its_input_and_the_users_own_hashes_alone():
     given = {"Resources": {"A": {"Type": "X", "Metadata": {"aws:cdk:path": "A"}, "Properties": {"Checksum": "a" * 64}}}}
     assert normalize(given) == {"Resources": {"A": {"Type": "X", "Properties": {"Checksum": "a" * 64}}}}
     assert "Metadata" in given["Resources"]["A"]
+
+
+def test_an_exported_version_is_masked_too():
+    def exporting(code):
+        stack = new_stack()
+        stack.export_value(function(stack, code=code).current_version.version)
+        return normalize(Template.from_stack(stack))
+
+    assert exporting("x = 1") == exporting("x = 2")

@@ -16,6 +16,7 @@ class QueuePlan:
     retention: int
     max_receives: int
     fifo: bool
+    delay: int = 0
 
     def __post_init__(self) -> None:
         if self.visibility * self.max_receives >= self.retention:
@@ -39,4 +40,4 @@ class QueuePlan:
             )
         # On a standard queue the age metric skips a message after its third receive.
         attempts = self.max_receives if self.fifo else min(self.max_receives, 3)
-        return chosen or min(max(600, attempts * self.visibility + 60), self.retention // 2)
+        return chosen or min(self.delay + max(600, attempts * self.visibility + 60), self.retention // 2)

@@ -1,6 +1,7 @@
 """The override that lets one deploy skip the canary."""
 
 import json
+import sys
 from pathlib import Path
 from typing import cast
 
@@ -33,6 +34,7 @@ def is_emergency(release: Construct) -> bool:
         "EMERGENCY OVERRIDE: this deploy moves all traffic at once, with no rollback alarms, smoke events or hooks "
         "of yours.",
     )
+    print(f"cdk-safe-deploy: EMERGENCY OVERRIDE for {release.node.path}", file=sys.stderr)  # also without the CLI
     return True
 
 

@@ -1,11 +1,12 @@
 """Mistakes around a release that deploy cleanly and defeat it, or that fail only at deploy."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import aws_cdk as cdk
-from aws_cdk import aws_cloudwatch as cloudwatch, aws_lambda as lambda_
+from aws_cdk import aws_cloudwatch as cloudwatch, aws_lambda as lambda_, aws_sqs as sqs
 from constructs import IConstruct
 
 from safe_deploy._cdk import logical_id, properties, resource_of, same
@@ -14,36 +15,106 @@ from safe_deploy.budget.rollout import Rollout
 from safe_deploy.budget.sources import ALIAS
 
 BYPASS_RULE = "SafeDeploy::trigger-bypasses-canary"
+UNWATCHED_RULE = "SafeDeploy::returned-failures-unwatched"
 
 
-def bypasses(inventory: Inventory, function: lambda_.Function, alias: lambda_.Alias) -> Iterator[str]:
-    """Triggers and async settings on the bare function, and a second alias named `live`."""
+def _bare(function: lambda_.Function) -> tuple[str, ...]:
     resource = resource_of(function, lambda_.CfnFunction)
-    bare = (function.function_arn, function.function_name, resource.ref, resource.attr_arn)
-    unguarded = (*bare, function.current_version.function_arn, f"{function.function_arn}:$LATEST")
-    triggers: list[cdk.CfnResource] = [
-        *inventory.where(lambda_.CfnPermission, "function_name", *unguarded),
-        *inventory.where(lambda_.CfnEventSourceMapping, "function_name", *unguarded),
-        *(url for url in inventory.where(lambda_.CfnUrl, "target_function_arn", *bare) if not url.qualifier),
+    return function.function_arn, function.function_name, resource.ref, resource.attr_arn
+
+
+def bypasses(inventory: Inventory, function: lambda_.Function) -> Iterator[str]:
+    """Triggers that get new code at once: on the bare function, its newest version or another alias that follows it."""
+    bare, version = _bare(function), function.current_version
+    followers = [
+        alias.node.scope
+        for alias in inventory.where(lambda_.CfnAlias, "function_name", *bare)
+        if alias.name != ALIAS and alias.function_version in (version.version, "$LATEST")
     ]
-    if triggers and not _acknowledged(function, BYPASS_RULE):
+    targets = [function, version, *(each for each in followers if isinstance(each, lambda_.Alias))]
+    found = [(trigger, target) for target in targets for trigger in _triggers(inventory, function, target)]
+    if found and not _acknowledged(function, BYPASS_RULE):
         yield (
-            f"{triggers[0].node.path} calls {function.node.path} directly, so it gets new code at once, with no "
-            "canary. "
-            f"Point it at the release's alias, or acknowledge {BYPASS_RULE} on the function."
+            f"{found[0][0].node.path} calls {found[0][1].node.path} directly, so it gets new code at once, with no "
+            f"canary. Point it at the release's alias, or acknowledge {BYPASS_RULE} on the function."
         )
-    configs = inventory.where(lambda_.CfnEventInvokeConfig, "function_name", *bare)
+
+
+def _triggers(inventory: Inventory, function: lambda_.Function, target: lambda_.IFunction) -> list[cdk.CfnResource]:
+    """What calls `target`, which is `function` or one of its versions or aliases."""
+    is_bare = isinstance(target, lambda_.Function)
+    names = (
+        [*_bare(function), f"{function.function_arn}:$LATEST"]
+        if is_bare
+        else [target.function_arn, target.function_name]
+    )
+    qualifier = target.alias_name if isinstance(target, lambda_.Alias) else None if is_bare else ""
+    urls = inventory.where(lambda_.CfnUrl, "target_function_arn", *_bare(function))
+    # A schedule calls through a role, so no permission gives it away.
+    schedules = inventory.of_type("AWS::Scheduler::Schedule")
+    return [
+        *inventory.where(lambda_.CfnPermission, "function_name", *names),
+        *inventory.where(lambda_.CfnEventSourceMapping, "function_name", *names),
+        *(url for url in urls if url.qualifier == qualifier),
+        *(
+            each
+            for each in schedules
+            if same(each.stack, function.stack)
+            and properties(each)["target"]["arn"] == function.stack.resolve(target.function_arn)
+        ),
+    ]
+
+
+def misplaced(inventory: Inventory, function: lambda_.Function, alias: lambda_.Alias) -> Iterator[str]:
+    """Async settings on the bare function, and a second alias named `live`."""
+    configs = inventory.where(lambda_.CfnEventInvokeConfig, "function_name", *_bare(function))
     if {config.qualifier == "$LATEST" for config in configs} == {True}:
         yield (
             f"The retry and destination settings of {function.node.path} apply to $LATEST, not to the alias that gets "
-            "the calls. Use service.add_function, or call configure_async_invoke on the release's alias."
+            "the calls. Move them to configure_async_invoke on the release's alias."
         )
-    for other in inventory.where(lambda_.CfnAlias, "function_name", *bare):
+    for other in inventory.where(lambda_.CfnAlias, "function_name", *_bare(function)):
         if other.name == ALIAS and not same(other.node.scope, alias):
             yield (
                 f'{other.node.path} is a second alias named "{ALIAS}" on {function.node.path}. '
                 "Create it first and pass it as alias=, or use the release's."
             )
+
+
+def unseen_failures(
+    inventory: Inventory, function: lambda_.Function, alias: lambda_.Alias, watched: bool
+) -> Iterator[str]:
+    """Triggers on the alias whose returned failures would be deleted, or would never roll a release back."""
+    for trigger in _triggers(inventory, function, alias):
+        remedy = None
+        if isinstance(trigger, lambda_.CfnEventSourceMapping) and _reads_a_queue(inventory, trigger):
+            remedy = "release.watch_queue(queue)"
+            if not trigger.function_response_types:
+                yield (
+                    f"{trigger.node.path} would delete the records that the handler returns as failed. "
+                    "Pass report_batch_item_failures=True."
+                )
+        elif isinstance(trigger, lambda_.CfnUrl):
+            remedy = "release.watch(Sli.function_url(release.alias))"
+        elif isinstance(trigger, lambda_.CfnPermission) and re.match(
+            "apigateway|elasticloadbalancing", trigger.principal
+        ):
+            remedy = "release.watch(Sli.rest_api(api)), or the like for an HTTP API or load balancer"
+        if remedy and not watched and not _acknowledged(function, UNWATCHED_RULE):
+            yield (
+                f"{function.node.path} has no wrapper, so the failures that it returns to {trigger.node.path} would "
+                f"never roll it back. Call {remedy}, or acknowledge {UNWATCHED_RULE} on the function."
+            )
+            return
+
+
+def _reads_a_queue(inventory: Inventory, mapping: lambda_.CfnEventSourceMapping) -> bool:
+    source = mapping.stack.resolve(mapping.event_source_arn)
+    return (
+        ":sqs:" in str(source)
+        or any(inventory.named(sqs.CfnQueue, id) for id in _references(source))
+        or "SqsEventSource" in mapping.node.path
+    )
 
 
 def _acknowledged(construct: IConstruct, rule: str) -> bool:

@@ -1,14 +1,15 @@
 """Put the wrapper in front of a Python function's handler."""
 
+import re
 from collections.abc import Iterator
 
 import aws_cdk as cdk
-from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_iam as iam, aws_lambda as lambda_, aws_logs as logs
 from constructs import Construct
 
 from safe_deploy import options
-from safe_deploy._cdk import resource_of, singleton
-from safe_deploy._inventory import check_at_synth
+from safe_deploy._cdk import logical_id, properties, resource_of, singleton
+from safe_deploy._inventory import Inventory, check_at_synth
 from safe_deploy.budget.metric_math import literal
 from safe_deploy.release._bundles import PACKAGE, bundle
 
@@ -18,8 +19,9 @@ _MOST_LAYERS = 5
 
 
 def can_wrap(function: lambda_.Function) -> bool:
-    """Whether the function is Python in a zip. An image takes no layers."""
-    return function.runtime.family == lambda_.RuntimeFamily.PYTHON
+    """Whether the function is Python, and can take our layer: an image takes none, and ours is not signed."""
+    signed = resource_of(function, lambda_.CfnFunction).code_signing_config_arn
+    return function.runtime.family == lambda_.RuntimeFamily.PYTHON and not signed
 
 
 def wrap(function: lambda_.Function, slow_ms: float) -> None:
@@ -34,7 +36,7 @@ def wrap(function: lambda_.Function, slow_ms: float) -> None:
     function.add_environment("SAFE_DEPLOY_HANDLER", str(resource.handler))
     function.add_environment("SAFE_DEPLOY_SLOW_MS", literal(slow_ms))
     resource.handler = HANDLER
-    check_at_synth(function, lambda _: _dropped_metrics(function, resource))
+    check_at_synth(function, lambda inventory: _dropped_metrics(inventory, function))
 
 
 def _layer(scope: Construct, id: str) -> lambda_.LayerVersion:
@@ -42,10 +44,42 @@ def _layer(scope: Construct, id: str) -> lambda_.LayerVersion:
     return lambda_.LayerVersion(scope, id, code=code, description="cdk-safe-deploy runtime")
 
 
-def _dropped_metrics(function: lambda_.Function, resource: lambda_.CfnFunction) -> Iterator[str]:
-    level = (resource.stack.resolve(resource.logging_config) or {}).get("applicationLogLevel")
-    if level in ("WARN", "ERROR", "FATAL"):
-        yield (
-            f"{function.node.path} has the application log level {level}, so Lambda would drop the wrapper's metrics "
-            "and the canary would be blind. Use INFO, or pass wrapper=False."
+def _dropped_metrics(inventory: Inventory, function: lambda_.Function) -> Iterator[str]:
+    """The wrapper's metrics are log lines, so whatever stops those blinds the canary."""
+    logging = function.stack.resolve(resource_of(function, lambda_.CfnFunction).logging_config) or {}
+    group = logging.get("logGroup")
+    groups = inventory.named(logs.CfnLogGroup, group.get("Ref", "")) if isinstance(group, dict) else []
+    causes = {
+        f"has the application log level {logging.get('applicationLogLevel')}. Use INFO": logging.get(
+            "applicationLogLevel"
         )
+        in ("WARN", "ERROR", "FATAL"),
+        "logs to a group that extracts no metrics. Use the STANDARD class": any(
+            each.log_group_class not in (None, "STANDARD") for each in groups
+        ),
+        "has a role that cannot write logs. Allow logs:CreateLogStream and logs:PutLogEvents": not _may_log(
+            inventory, function.role
+        ),
+    }
+    for cause, holds in causes.items():
+        if holds:
+            yield (
+                f"The wrapper's metrics would be lost, and the canary blind: {function.node.path} {cause}, or pass "
+                "wrapper=False."
+            )
+
+
+def _may_log(inventory: Inventory, role: iam.IRole | None) -> bool:
+    """False only where the app defines the role and all its policies, and none of them allows logging."""
+    if not isinstance(role, iam.Role):
+        return True
+    resource = resource_of(role, iam.CfnRole)
+    allows_logging = re.compile(r"logs:(\*|Put)|'Action': '\*'").search
+    own = properties(resource)
+    if own.get("managedPolicyArns") or allows_logging(str(own)):
+        return True
+    policies = (
+        str(properties(each))
+        for each in inventory.of_type("AWS::IAM::Policy", "AWS::IAM::ManagedPolicy", "AWS::IAM::RolePolicy")
+    )
+    return any(logical_id(resource) in policy and allows_logging(policy) for policy in policies)

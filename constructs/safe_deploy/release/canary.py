@@ -1,7 +1,7 @@
 """A canary release that rolls itself back."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypedDict
 
 import aws_cdk as cdk
@@ -11,7 +11,7 @@ from constructs import Construct
 from safe_deploy import options
 from safe_deploy._alarms import metric_alarm
 from safe_deploy._cdk import declare_traffic, resource_of, same, seconds
-from safe_deploy._inventory import check_at_synth
+from safe_deploy._inventory import Inventory, check_at_synth
 from safe_deploy.budget import objective as objectives
 from safe_deploy.budget.metric_math import Rule
 from safe_deploy.budget.objective import Objective
@@ -63,7 +63,7 @@ class CanaryRelease(Construct):
         release_id: Change it to release when only a parameter or a replaced resource has changed.
         wrapper: Whether a Python handler is wrapped, to count returned failures and slow calls. On by default.
         alias: An existing `live` alias to adopt. One beside or under the function is found without this.
-        latency: A call slower than this is slow; in a batch, each record has this long. By default half the timeout.
+        latency: A call slower than this is slow. By default half the timeout.
         latency_objective: The percentage of calls that should not be slow.
     """
 
@@ -109,7 +109,9 @@ class CanaryRelease(Construct):
         self.wrapped = _wrapper.can_wrap(function) if wrapper is None else options.flag("wrapper", wrapper)
         if self.wrapped and not _wrapper.can_wrap(function):
             raise options.OptionError(
-                "wrapper", wrapper, "only Python functions in a zip can be wrapped. Leave the option out."
+                "wrapper",
+                wrapper,
+                "only Python functions in a zip, without code signing, can be wrapped. Leave the option out.",
             )
         if release_id is not None and options.is_token(options.line("release_id", release_id, 256)):
             raise options.OptionError(
@@ -137,6 +139,7 @@ class CanaryRelease(Construct):
         self._add_hooks(encoded_events, pre_traffic_hook, post_traffic_hook)
 
         self.alarms = []
+        self._doors = 0
         self._alarm_names: list[str] = []
         self._judge = Judge(function.function_name, self.version.version, availability, self.rollout, timeout)
         self._add_rules(self._judge.crashes(), "raises or times out more often than the old one")
@@ -146,7 +149,7 @@ class CanaryRelease(Construct):
         self._add_rules(slow, f"takes over {slow_ms:g} ms more often than the old one")
         for alarm in user_alarms:
             self.add_alarm(alarm)
-        check_at_synth(self, lambda inventory: _wiring.bypasses(inventory, function, self.alias))
+        check_at_synth(self, self._check_wiring)
 
     @staticmethod
     def of(function: lambda_.IFunction) -> "CanaryRelease | None":
@@ -188,6 +191,8 @@ class CanaryRelease(Construct):
 
         With the wrapper this adds nothing, since it counts each version's failures exactly.
         """
+        if not hasattr(sli, "counts"):
+            raise options.OptionError("sli", sli, "pass an Sli, such as Sli.rest_api(api).")
         if not self.wrapped:
             self._add_door(self._judge.front_door(sli.counts), "coincides with a jump in failed requests")
 
@@ -200,9 +205,14 @@ class CanaryRelease(Construct):
                 self._judge.queue_door(queue.queue_name, size, window), "coincides with a jump in failed messages"
             )
 
+    def _check_wiring(self, inventory: Inventory) -> Iterator[str]:
+        yield from _wiring.bypasses(inventory, self.function)
+        yield from _wiring.misplaced(inventory, self.function, self.alias)
+        yield from _wiring.unseen_failures(inventory, self.function, self.alias, self.wrapped or self._doors > 0)
+
     def _add_door(self, rules: dict[str, Rule], problem: str) -> None:
-        position = 1 + sum(child.node.id.startswith("Door") for child in self.node.children) // len(rules)
-        self._add_rules({f"Door{position}{name}": rule for name, rule in rules.items()}, problem)
+        self._doors += 1
+        self._add_rules({f"Door{self._doors}{name}": rule for name, rule in rules.items()}, problem)
 
     def _add_rules(self, rules: dict[str, Rule], problem: str) -> None:
         # With the version in its name, each release gets fresh alarms, and a fix never inherits ALARM.
@@ -213,10 +223,12 @@ class CanaryRelease(Construct):
 
     def _stop_on(self, alarms: Sequence[RollbackAlarm]) -> None:
         if len(self.alarms) + len(alarms) > _MOST_ALARMS:
+            own = sum(each.node.path.startswith(f"{self.node.path}/") for each in [*self.alarms, *alarms])
+            theirs = [each for each in [*self.alarms, *alarms] if not each.node.path.startswith(f"{self.node.path}/")]
             raise options.OptionError(
                 "alarms",
-                alarms[-1],
-                f"CodeDeploy reads at most {_MOST_ALARMS} alarms, the release's own included. "
+                (theirs or alarms)[-1],
+                f"CodeDeploy reads at most {_MOST_ALARMS} alarms, and the release needs {own} itself. "
                 "Merge some of yours with metric math.",
             )
         self.alarms += alarms

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 # CDK ends the logical ids of these with a hash of their content.
 _HASHED_TYPES = ("AWS::Lambda::Version", "AWS::ApiGateway::Deployment")
+_EXPORTED_VERSION = re.compile(r"(CurrentVersion[0-9A-F]{8})[0-9a-f]{32}(Version|FunctionArn|)[0-9A-F]{8}")
 _ASSET_FILE = re.compile(r"[0-9a-f]{64}(?=\.\w+$)")
 _ASSET_IMAGE = re.compile(r"(?<=:)[0-9a-f]{64}$")
 _MASKED_KEYS = {"SAFE_DEPLOY_RELEASE": "<release>", "ZipFile": "<code>"}
@@ -52,9 +53,10 @@ def normalize(template: _Template | Mapping[str, Any]) -> dict[str, Any]:
 
 def _mask(value: Any, renamed: dict[str, str]) -> Any:
     if isinstance(value, dict):
-        return {renamed.get(key, key): _MASKED_KEYS.get(key) or _mask(each, renamed) for key, each in value.items()}
+        return {_mask(key, renamed): _MASKED_KEYS.get(key) or _mask(each, renamed) for key, each in value.items()}
     if isinstance(value, list):
         return [_mask(each, renamed) for each in value]
     if not isinstance(value, str):
         return value
-    return _ASSET_IMAGE.sub("<asset>", _ASSET_FILE.sub("<asset>", renamed.get(value, value)))
+    text = _EXPORTED_VERSION.sub(r"\1\2", renamed.get(value, value))
+    return _ASSET_IMAGE.sub("<asset>", _ASSET_FILE.sub("<asset>", text))
