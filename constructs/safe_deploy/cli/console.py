@@ -1,0 +1,38 @@
+"""What the subcommands share: exit codes, safe output, and the arguments that name a template."""
+
+import argparse
+import sys
+from typing import TextIO
+
+FINE, FOUND_SOMETHING, COULD_NOT_RUN = range(3)
+
+
+def say(*lines: str, file: TextIO | None = None) -> None:
+    """Print lines that may quote a user's text, which must not drive the terminal."""
+    stream = file or sys.stdout
+    for line in lines:
+        shown = (
+            line if line.isprintable() else "".join(each if each.isprintable() else repr(each)[1:-1] for each in line)
+        )
+        print(
+            shown.encode(stream.encoding or "utf-8", "backslashreplace").decode(stream.encoding or "utf-8"), file=stream
+        )
+
+
+def add_parameter_option(parser: argparse.ArgumentParser) -> None:
+    """Add --parameter, which gives a list of (name, value)."""
+    parser.add_argument(
+        "--parameter",
+        action="append",
+        default=[],
+        type=_pair,
+        metavar="NAME=VALUE",
+        help="a template parameter, in place of its default",
+    )
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"write {text!r} as NAME=VALUE")
+    return name, value

@@ -1,0 +1,81 @@
+"""`safe-deploy drill`."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from safe_deploy.cli.console import COULD_NOT_RUN, FINE, FOUND_SOMETHING, add_parameter_option, say
+
+
+def add_to(commands: Any) -> None:
+    """Add the subcommand."""
+    about = "run incidents through a template's own alarms, offline"
+    parser = commands.add_parser(
+        "drill", help=about, description=f"{about.capitalize()}. Exits with 1 if a protection is blind."
+    )
+    parser.add_argument("path", nargs="?", default="cdk.out", help="a cloud assembly or a template (default: cdk.out)")
+    traffic = parser.add_mutually_exclusive_group()
+    traffic.add_argument(
+        "--rpm", type=float, help="steady traffic, in requests a minute (default: what the template declares)"
+    )
+    traffic.add_argument("--traffic", metavar="CSV", help="recorded traffic: a file of timestamps and counts")
+    parser.add_argument("--column", help="the column of counts, if the file has several")
+    parser.add_argument(
+        "--delay",
+        type=int,
+        metavar="MINUTES",
+        help="how late metrics are, from 0 to 3 (default: drawn for each source)",
+    )
+    parser.add_argument(
+        "--handler-ms", type=float, default=100, metavar="MS", help="how long a healthy request takes (default: 100)"
+    )
+    parser.add_argument("--runs", type=int, default=200, help="simulations of each incident (default: 200)")
+    parser.add_argument("--seed", type=int, default=0, help="seeds the simulation (default: 0)")
+    add_parameter_option(parser)
+    parser.add_argument("--format", choices=("text", "json"), default="text")
+    parser.add_argument(
+        "--html",
+        type=Path,
+        nargs="?",
+        const=Path("drill.html"),
+        metavar="FILE",
+        help="also write a page with timelines (default: drill.html)",
+    )
+    parser.set_defaults(run=_run)
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    from safe_deploy.drill import text
+    from safe_deploy.drill.scene import Settings
+    from safe_deploy.drill.summary import summarize
+    from safe_deploy.drill.traffic import Traffic
+    from safe_deploy.drill.traffic_file import TrafficError, read_traffic
+    from safe_deploy.drill.verdicts import drill
+    from safe_deploy.template.load import load
+
+    settings = Settings(
+        runs=arguments.runs, seed=arguments.seed, delay=arguments.delay, handler_ms=arguments.handler_ms
+    )
+    try:
+        steady = None if arguments.rpm is None else Traffic.steady(arguments.rpm)
+        traffic = read_traffic(arguments.traffic, arguments.column) if arguments.traffic else steady
+    except TrafficError as error:
+        say(f"safe-deploy: {error}", file=sys.stderr)
+        return COULD_NOT_RUN
+    report = drill(load(arguments.path, dict(arguments.parameter)), traffic, settings)
+    summary = summarize(report)
+    if arguments.format == "json":
+        print(json.dumps(summary, indent=2))
+    else:
+        say(*text.render(summary))
+    if arguments.html:
+        from safe_deploy.drill import page
+
+        try:
+            arguments.html.write_text(page.render(report), "utf-8", "backslashreplace")
+        except OSError as error:
+            say(f"safe-deploy: cannot write {arguments.html}: {error.strerror}.", file=sys.stderr)
+            return COULD_NOT_RUN
+    return FOUND_SOMETHING if report.fails else FINE

@@ -1,0 +1,128 @@
+"""Simulate a queue: arrivals, the worker's capacity, retries, expiry and the dead-letter queue.
+
+Everything is a running total over time: of messages sent, of those first taken or expired, and of those that fail.
+"""
+
+import math
+
+import numpy as np
+
+from safe_deploy.drill.calls import Calls
+from safe_deploy.drill.incidents import Backlog
+from safe_deploy.drill.outcome import Outcome
+from safe_deploy.drill.publishers import Published
+from safe_deploy.drill.scene import Scene
+from safe_deploy.drill.series import Level, Sample, Samples
+from safe_deploy.drill.timeline import Array, Timeline, running_total, total_at
+from safe_deploy.template.functions import find_function
+from safe_deploy.template.queues import Queue
+
+_ACCOUNT_CONCURRENCY = 1000
+_AGE_SKIPS_AFTER = 3  # receives, on a standard queue
+
+
+def retry_minutes(queue: Queue) -> float:
+    """How long a message that always fails stays in the queue."""
+    return min((queue.max_receives or math.inf) * max(queue.visibility, 1), queue.retention) / 60
+
+
+def simulate(scene: Scene, queue: Queue, incident: Backlog) -> Outcome:
+    """Run the messages, and see who is told."""
+    timeline, capacity = scene.timeline, _capacity(scene)
+    trouble = timeline.during(0, incident.minutes)
+    arrivals = scene.arrivals()
+    poison = incident.poison * (timeline.starts == 0)
+    sent = running_total(arrivals + poison)
+    taken, expired = _serve(
+        timeline, sent, capacity * timeline.widths * (1 - trouble * incident.stalled), queue.retention / 60
+    )
+    tried = np.diff(taken - expired).astype(np.int64)
+    failing = running_total(np.minimum(timeline.random.binomial(tried, incident.rate * trouble) + poison, tried))
+
+    pause, lifetime = max(queue.visibility, 1) / 60, retry_minutes(queue)
+    attempts = max(1, round(min(lifetime, scene.horizon) / pause))
+    # Beyond a hundred attempts, each of an even selection stands for several.
+    picks = np.linspace(0, attempts - 1, min(attempts, 100))
+    failures = np.diff(
+        np.rint(sum(_earlier(timeline, failing, pick * pause) for pick in picks) * attempts / len(picks))
+    )
+    given_up = _earlier(timeline, failing, lifetime)
+    redriven = bool(queue.max_receives) and lifetime < queue.retention / 60
+    done = tried - np.diff(failing)
+
+    seen_for = lifetime if queue.is_fifo else min(lifetime, (_AGE_SKIPS_AFTER - 1) * pause)
+    waiting = (sent - taken)[:, 1:]
+    age = np.maximum(_age(timeline, sent, taken), _age(timeline, failing, _earlier(timeline, failing, seen_for)))
+    published = _levels(queue, waiting, age, (failing - given_up)[:, 1:])
+    published |= scene.publisher.queue_counts(np.diff(sent), done + failures, done, failures)
+    if dead_letters := queue.dead_letters:
+        dead = given_up * redriven
+        published |= _levels(dead_letters, dead[:, 1:], _age(timeline, dead, 0 * dead), 0 * waiting)
+        # SQS's own moves do not count as sends.
+        published[dead_letters.metric("NumberOfMessagesSent")] = Samples([Sample(0, np.ones_like(waiting))])
+    reports_records = scene.target.mapping and scene.target.mapping["FunctionResponseTypes"]
+    calls = Calls({"ok": done, "error" if reports_records else "crash": failures})
+    curves = {"Messages waiting": waiting} if incident.stalled else {"Dead letters": given_up[:, 1:] * redriven}
+    outcome = scene.conclude(published | scene.publisher.requests(calls), [calls], curves)
+
+    spare = capacity - scene.traffic.rpm
+    backlog = total_at(sent - taken, timeline.position(np.array([[incident.minutes]])))[:, 0]
+    outcome.figures = {
+        "dead_letters": given_up[:, -1] * redriven,
+        "expired": expired[:, -1] + given_up[:, -1] * (not redriven),
+        "drain_minutes": backlog / spare if spare > 0 else np.full(timeline.runs, np.inf),
+    }
+    if spare <= 0:
+        outcome.notes.append(
+            f"At {scene.settings.handler_ms:g} ms a message the worker handles {capacity:,.0f} a minute, and cannot "
+            "keep up."
+        )
+    return outcome
+
+
+def _capacity(scene: Scene) -> float:
+    """Messages a minute."""
+    mapping = scene.target.mapping
+    if mapping is None:
+        return 2 * scene.traffic.rpm + 10  # a consumer that the template does not show
+    function = find_function(scene.graph, mapping["FunctionName"].symbol, mapping)
+    limits = [
+        mapping["ScalingConfig"]["MaximumConcurrency"],
+        *([function["ReservedConcurrentExecutions"]] if function else []),
+    ]
+    return (
+        min(each.number(_ACCOUNT_CONCURRENCY) for each in limits)
+        * 60_000
+        / scene.settings.handler_ms
+        * mapping["Enabled"].flag(True)
+    )
+
+
+def _serve(timeline: Timeline, sent: Array, room: Array, retention: float) -> tuple[Array, Array]:
+    """Running totals of the messages that have left the line, oldest first, and of those among them that expired."""
+    too_old = _earlier(timeline, sent, retention)
+    taken, expired = sent.copy(), np.zeros_like(sent)
+    for index in range(timeline.zero, len(room)):
+        served = np.minimum(sent[:, index + 1], taken[:, index] + math.ceil(room[index]))
+        taken[:, index + 1] = np.maximum(served, too_old[:, index + 1])
+        expired[:, index + 1] = expired[:, index] + taken[:, index + 1] - served
+    return taken, expired
+
+
+def _earlier(timeline: Timeline, totals: Array, minutes: float) -> Array:
+    return total_at(totals, timeline.position(timeline.edges - minutes)[None, :])
+
+
+def _age(timeline: Timeline, entered: Array, left: Array) -> Array:
+    """The seconds for which the oldest message has been there, at the end of each bin."""
+    since = np.array([np.interp(out + 0.5, into, timeline.edges) for into, out in zip(entered, left, strict=True)])
+    return np.where(entered > left, 60 * (timeline.edges - since), 0)[:, 1:]
+
+
+def _levels(queue: Queue, visible: Array, age: Array, in_flight: Array) -> Published:
+    return {
+        queue.metric("ApproximateNumberOfMessagesVisible"): Level(lambda: visible),
+        queue.metric("ApproximateAgeOfOldestMessage"): Level(lambda: age),
+        queue.metric("ApproximateNumberOfMessagesNotVisible"): Level(lambda: in_flight),
+        queue.metric("ApproximateNumberOfMessagesDelayed"): Level(lambda: 0 * visible),
+    }

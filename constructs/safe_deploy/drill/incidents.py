@@ -1,0 +1,84 @@
+"""What can go wrong. Rates are shares of requests, from 0 to 1."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal, get_args
+
+from safe_deploy import options
+
+Fault = Literal["error", "crash", "slow", "hang", "import"]
+"""An HTTP 500 or failed record; an exception; a call just inside the timeout; a timeout; a bundle that cannot load."""
+
+_LONGEST_MINUTES = 20_160
+
+
+def _check_fault(fault: str) -> None:
+    if fault not in get_args(Fault):
+        raise options.OptionError("fault", fault, f"choose from {', '.join(get_args(Fault))}.")
+
+
+@dataclass(frozen=True)
+class Outage:
+    """Every version has `fault` on `rate` of its requests, for `minutes` from minute `start`."""
+
+    rate: float = 1
+    _: KW_ONLY
+    minutes: float = 60
+    start: float = 0
+    fault: Fault = "crash"
+
+    def __post_init__(self) -> None:
+        options.number("rate", self.rate, 0, 1)
+        options.number("minutes", self.minutes, 1, _LONGEST_MINUTES)
+        options.number("start", self.start, -_LONGEST_MINUTES, _LONGEST_MINUTES)
+        _check_fault(self.fault)
+
+
+@dataclass(frozen=True)
+class Release:
+    """A new version has `fault` on `rate` of its requests. By default it is a good one.
+
+    The old version has been failing `old_rate` of its own for an hour, and an `outage` may strike both.
+    """
+
+    rate: float = 0
+    _: KW_ONLY
+    fault: Fault = "error"
+    old_rate: float = 0
+    outage: Outage | None = None
+
+    def __post_init__(self) -> None:
+        options.number("rate", self.rate, 0, 1)
+        options.number("old_rate", self.old_rate, 0, 1)
+        _check_fault(self.fault)
+
+
+@dataclass(frozen=True)
+class Silence:
+    """No request arrives for `minutes`."""
+
+    minutes: float = 1500
+
+    def __post_init__(self) -> None:
+        options.number("minutes", self.minutes, 1, _LONGEST_MINUTES)
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """For `minutes`, a queue's worker is `stalled`, or fails `rate` of the messages on every attempt.
+
+    `poison` more messages, sent at the start, fail on every attempt too.
+    """
+
+    _: KW_ONLY
+    minutes: float = 60
+    stalled: bool = False
+    rate: float = 0
+    poison: int = 0
+
+    def __post_init__(self) -> None:
+        options.number("minutes", self.minutes, 1, _LONGEST_MINUTES)
+        options.number("rate", self.rate, 0, 1)
+        options.whole("poison", self.poison, 0, 1_000_000)
+
+
+Incident = Release | Outage | Silence | Backlog

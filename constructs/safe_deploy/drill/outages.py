@@ -1,0 +1,23 @@
+"""Simulate an outage, or silence, with no release under way."""
+
+import numpy as np
+
+from safe_deploy.drill.incidents import Outage, Silence
+from safe_deploy.drill.outcome import Outcome
+from safe_deploy.drill.scene import Scene, share
+
+
+def simulate(scene: Scene, incident: Outage | Silence) -> Outcome:
+    """Run the requests, and see who is told."""
+    timeline = scene.timeline
+    if isinstance(incident, Silence):
+        calls = scene.draw(scene.arrivals(1 - timeline.during(0, incident.minutes)), [])
+        return scene.conclude(
+            scene.publisher.requests(calls), [calls], {"Requests a minute": calls.requests / timeline.widths}
+        )
+    rate = incident.rate * timeline.during(incident.start, incident.start + incident.minutes)
+    calls = scene.draw(scene.arrivals(), [(incident.fault, rate)])
+    # At a load balancer, the hardest total outage to see is the one with no target left.
+    published = scene.publisher.requests(calls, no_targets=incident.rate == 1)
+    bad = calls.failed + np.asarray(calls.counts.get("slow", 0))
+    return scene.conclude(published, [calls], {"Requests failing or slow (%)": share(bad, calls.requests)})

@@ -1,0 +1,122 @@
+"""Simulate a CodeDeploy deployment: hooks, traffic steps, alarms and rollback."""
+
+from functools import partial
+
+import numpy as np
+
+from safe_deploy.drill import incidents
+from safe_deploy.drill.calls import Calls, Rates
+from safe_deploy.drill.cloudwatch import ALARM, CloudWatch
+from safe_deploy.drill.outcome import Outcome
+from safe_deploy.drill.publishers import Published
+from safe_deploy.drill.scene import Scene, share
+from safe_deploy.drill.timeline import Array
+from safe_deploy.template import functions
+from safe_deploy.template.alarms import Alarm
+from safe_deploy.template.functions import Release, Shift
+from safe_deploy.template.values import UnresolvedError
+
+AFTERMATH_MINUTES = 20
+
+
+def simulate(scene: Scene, release: Release, incident: incidents.Release) -> Outcome:
+    """Run the deployment as planned to find when an alarm stops it, then replay what follows from that."""
+    timeline, shift = scene.timeline, release.shift
+    shared: Rates = []
+    if outage := incident.outage:
+        shared.append((outage.fault, outage.rate * timeline.during(outage.start, outage.start + outage.minutes)))
+    new_rates: Rates = [*shared, (incident.fault, 1.0 if incident.fault == "import" else incident.rate)]
+    old_rates: Rates = [*shared, ("crash", incident.old_rate * timeline.during(-60))]
+    arrivals = scene.arrivals()
+
+    def split(weight: Array) -> tuple[Calls, Calls]:
+        to_new = timeline.random.binomial(arrivals, weight)
+        return scene.draw(to_new, new_rates), scene.draw(arrivals - to_new, old_rates)
+
+    notes = list(_unmodelled_hooks(release))
+    guarded = bool(scene.target.callee and scene.target.callee.alias)
+    planned = _weights(shift if guarded else Shift(100, 0), timeline.starts)
+    new, old = split(planned)
+    if not guarded:
+        notes.append("Its trigger calls the function directly, so the new code gets all of this traffic at once.")
+        stop = np.full(timeline.runs, np.inf)
+    elif incident.fault == "import" and _imports_first(release):
+        stop = np.zeros(timeline.runs)
+    else:
+        stop = _first_alarm(scene, release, new, old)
+    rolls_back = release.rolls_back or (incident.fault == "import" and _imports_first(release))
+    if not rolls_back and np.isfinite(stop).any():
+        notes.append("An alarm stops the deployment, but the group does not roll back on DEPLOYMENT_STOP_ON_ALARM.")
+
+    before_stop = timeline.starts < stop[:, None]
+    weight = np.where(
+        before_stop, planned, 0 if rolls_back else _weights(shift, np.minimum(stop, shift.length)[:, None] - 1)
+    )
+    if np.isfinite(stop).any():
+        new, old = (first.where(before_stop, second) for first, second in zip((new, old), split(weight), strict=True))
+    curves = {
+        "Requests failing or slow (%)": share(
+            new.failed + old.failed + new.counts.get("slow", 0) * new.batch, arrivals * scene.batch
+        ),
+        "Traffic on the new version (%)": 100 * weight,
+    }
+    outcome = scene.conclude(_publish(scene, new, old), (new, old), curves, stop if rolls_back else None)
+    outcome.notes += notes
+    return outcome
+
+
+def _weights(shift: Shift, minutes: Array) -> Array:
+    """The new version's share of the traffic at each minute."""
+    steps = 1 + minutes // shift.minutes if shift.is_linear and shift.minutes else 1
+    return np.where(minutes < 0, 0, np.where(minutes >= shift.length, 1, np.minimum(steps * shift.percent / 100, 1)))
+
+
+def _publish(scene: Scene, newest: Calls, *older: Calls) -> Published:
+    flow = scene.publisher.flow([newest, *older]) if scene.target.mapping else {}
+    return scene.publisher.requests(newest, older) | flow
+
+
+def _first_alarm(scene: Scene, release: Release, new: Calls, old: Calls) -> Array:
+    """The minute at which CodeDeploy first finds one of its alarms firing."""
+    during, before = scene.cloudwatch(_publish(scene, new, old)), scene.cloudwatch(_publish(scene, old))
+    watching = scene.timeline.now <= release.shift.length
+    stop = np.full(scene.timeline.runs, np.inf)
+    for name, alarm in release.alarms.items():
+        firing = scene.modelled(alarm or name, partial(_firing, release, alarm, during, before))
+        if firing is not None:
+            stop = np.minimum(stop, scene.timeline.first(firing & watching))
+    return stop
+
+
+def _firing(release: Release, alarm: Alarm | None, during: CloudWatch, before: CloudWatch) -> Array:
+    if alarm is None or alarm.is_composite:
+        raise UnresolvedError(
+            "CodeDeploy is not documented to read composite alarms" if alarm else "it is not in the templates"
+        )
+    firing = np.asarray(during.states(alarm) == ALARM)
+    # An alarm that is pointed at the new version under its old name keeps the state that the old version gave it.
+    retargeted = any(release.version in dict(metric.dimensions).values() for metric in alarm.metrics)
+    if retargeted and release.version not in alarm.resource.name:
+        firing[:, 0] = before.states(alarm)[:, 0] == ALARM
+    return firing
+
+
+def _imports_first(release: Release) -> bool:
+    """Whether our hook calls this very version before it gets traffic."""
+    hook = release.hook("Before")
+    if hook is None or hook["Handler"].symbol != functions.HOOK:
+        return False
+    calls = functions.variable(hook, "PING") or functions.variable(hook, "SMOKE_EVENTS")
+    return bool(calls) and functions.variable(hook, "VERSION_ARN").symbol.endswith(f":{release.version}")
+
+
+def _unmodelled_hooks(release: Release) -> list[str]:
+    notes = []
+    for when in ("Before", "After"):
+        hook = release.hook(when)
+        ours = hook and hook["Handler"].symbol == functions.HOOK
+        if hook and ours and functions.variable(hook, "SMOKE_EVENTS"):
+            notes.append("Smoke events are not modelled: they are taken to pass, unless the bundle cannot load.")
+        if functions.variable(hook, "USER_HOOK") if hook and ours else release.policy[f"{when}AllowTrafficHook"]:
+            notes.append(f"What the {when}AllowTraffic hook checks is not modelled: it is taken to catch nothing.")
+    return notes

@@ -1,0 +1,67 @@
+"""A report as plain data: the JSON format, from which the text and the page are made too."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from safe_deploy.drill.outcome import chance, typical
+from safe_deploy.drill.verdicts import Report, Result, TargetReport
+
+
+def summarize(report: Report) -> dict[str, Any]:
+    """docs/drill.md describes each field."""
+    results = [result for each in report.targets for result in each.results]
+    unmodelled = {name: why for result in results for name, why in result.outcome.unmodelled.items()}
+    return {
+        "passed": not report.fails,
+        "runs": report.settings.runs,
+        "seed": report.settings.seed,
+        "targets": [_target(each) for each in report.targets],
+        "blind": [{"name": name, "reason": why} for name, why in report.blind.items()],
+        "not_modelled": [{"name": name, "reason": why} for name, why in (report.skipped | unmodelled).items()],
+    }
+
+
+def _target(report: TargetReport) -> dict[str, Any]:
+    target = report.target
+    return {
+        "kind": target.kind,
+        "name": target.name,
+        "stack": target.resource.stack.name,
+        "resource": target.resource.id,
+        "rpm": float(f"{report.rpm:.4g}"),
+        "traffic": report.traffic_source,
+        "incidents": [_incident(result, target.kind) for result in report.results],
+        "notes": list(dict.fromkeys(note for result in report.results for note in result.outcome.notes)),
+    }
+
+
+def _incident(result: Result, kind: str) -> dict[str, Any]:
+    outcome = result.outcome
+    notified = [
+        {
+            "severity": each.severity,
+            "topic": each.topic,
+            "alarm": each.alarm,
+            "chance": chance(each.minute),
+            "minutes": typical(each.minute),
+            "times": round(float(each.count[each.count > 0].mean()), 1),
+            "undelivered": each.obstacle,
+        }
+        for each in outcome.notifications
+    ]
+    figures = {name: float(np.median(values)) for name, values in outcome.figures.items()}
+    return {
+        "name": result.case.name,
+        "expected": result.case.expect,
+        "verdict": result.verdict,
+        "advice": result.advice,
+        "lasts_minutes": float(outcome.minutes[-1]),
+        "rollback_chance": outcome.rolled_back() if kind == "release" else None,
+        "rollback_minutes": typical(outcome.rollback_minute),
+        "requests_failed": round(outcome.requests_failed, 1),
+        "budget_spent": None if outcome.budget_spent is None else round(float(outcome.budget_spent.mean()), 5),
+        "notified": sorted(notified, key=lambda each: (each["minutes"], each["alarm"])),
+        **{name: round(value, 1) if math.isfinite(value) else None for name, value in figures.items()},
+    }

@@ -1,0 +1,215 @@
+"""Find what a template offers to drill, and what serves the requests of each."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from safe_deploy.template import apis, functions
+from safe_deploy.template.alarms import Metric, readers
+from safe_deploy.template.catalog import why_absent
+from safe_deploy.template.functions import Release, Trigger
+from safe_deploy.template.graph import Graph
+from safe_deploy.template.queues import Queue
+from safe_deploy.template.slos import Slo, declared_rpm, slos
+from safe_deploy.template.stack import Resource
+from safe_deploy.template.values import UnresolvedError
+
+Dimensions = frozenset[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Callee:
+    """A function, as its callers reach it. `version` is the newest behind the `alias`."""
+
+    name: str
+    alias: str = ""
+    version: str = ""
+    timeout: float = 3
+    slow_ms: float | None = None
+    """The wrapper's threshold, or None without the wrapper."""
+
+
+@dataclass(frozen=True)
+class Door:
+    """An API, balancer or function URL. It publishes under each of `dimension_sets`, and has `peers` more backends."""
+
+    kind: Literal["rest", "http", "alb", "url"]
+    dimension_sets: frozenset[Dimensions]
+    peers: int = 0
+
+
+@dataclass(frozen=True)
+class Target:
+    """A release, an SLO, an API with alarms, or a queue, with what lies on the path of its requests."""
+
+    kind: Literal["release", "slo", "queue"]
+    name: str
+    resource: Resource
+    callee: Callee | None = None
+    door: Door | None = None
+    queue: Queue | None = None
+    mapping: Resource | None = None
+    release: Release | None = None
+    slo: Slo | None = None
+    counters: dict[Metric, str] = field(default_factory=dict)
+    """The user's own metrics, each counting the `total`, `good` or `bad` requests."""
+    rpm: float | None = None
+    """The declared requests a minute."""
+
+
+def find_targets(graph: Graph) -> tuple[list[Target], dict[str, str]]:
+    """The targets, and the reasons why others cannot be modelled, by name."""
+    finders = [
+        *((release.alias, _release_targets(graph, release)) for release in functions.releases(graph)),
+        *((slo.resource, _slo_target(graph, slo)) for slo in slos(graph).values()),
+        *((queue, _queue_target(graph, queue)) for queue in graph.of_type("SQS::Queue")),
+    ]
+    targets: list[Target] = []
+    skipped = {}
+    for resource, finder in finders:
+        try:
+            targets += finder
+        except UnresolvedError as error:
+            skipped[resource.title] = str(error)
+    covered = {each for target in targets if target.slo and target.door for each in target.door.dimension_sets}
+    for resource in graph.of_type(apis.REST, apis.HTTP, apis.BALANCER):
+        try:
+            targets += _alarmed_door(graph, resource, covered)
+        except UnresolvedError as error:
+            skipped[resource.title] = str(error)
+    return targets, skipped
+
+
+def _release_targets(graph: Graph, release: Release) -> Iterator[Target]:
+    """One for each way in, since each fails in its own way."""
+    function, alias = release.function, release.alias["Name"].symbol
+    bypasses = [] if function.acknowledges("trigger-bypasses-canary") else release.bypasses
+    ways = [each for each in functions.triggers(graph, function) if each.qualifier == alias] + bypasses
+    distinct = {
+        (each.kind if each.kind in _FRONTS else "", each.source, each.qualifier == alias): each for each in ways
+    }
+    base = Target(
+        "release",
+        release.group.title.removesuffix("/Group"),
+        release.alias,
+        release=release,
+        rpm=declared_rpm(release.group),
+    )
+    if not distinct:
+        yield replace(base, callee=_callee(function, alias, release.version))
+    for trigger in distinct.values():
+        callee = _callee(function, alias, release.version) if trigger.qualifier == alias else _callee(function)
+        via = f" via {(trigger.source or trigger.resource).title}" if len(distinct) > 1 else ""
+        yield _through(graph, replace(base, name=base.name + via, callee=callee), trigger)
+
+
+_FRONTS = ("rest", "http", "alb", "url", "queue")
+
+
+def _through(graph: Graph, target: Target, trigger: Trigger) -> Target:
+    if trigger.kind == "queue":
+        return replace(target, mapping=trigger.resource, queue=Queue(graph, trigger.source) if trigger.source else None)
+    if trigger.kind == "url":
+        return replace(target, door=Door("url", frozenset()))
+    if trigger.kind in _FRONTS and trigger.source:
+        backends = {each.function for each in functions.triggers(graph, trigger.source)}
+        return replace(target, door=replace(_door(graph, trigger.source), peers=len(backends) - 1))
+    return target
+
+
+def _callee(function: Resource, alias: str = "", version: str = "") -> Callee:
+    wrapped = functions.prints_metrics(function) and alias == "live"  # the wrapper counts no other calls
+    slow_ms = functions.variable(function, "SAFE_DEPLOY_SLOW_MS").number() if wrapped else None
+    return Callee(function.name, alias, version, functions.timeout(function), slow_ms)
+
+
+def _called_by(graph: Graph, function: Resource, qualifier: str) -> Callee:
+    aliases = [
+        each for each in graph.referrers("Lambda::Alias", "FunctionName", function) if each["Name"].symbol == qualifier
+    ]
+    return _callee(function, qualifier, aliases[0]["FunctionVersion"].symbol if aliases else "")
+
+
+def _door(graph: Graph, resource: Resource) -> Door:
+    key = apis.key_dimension(resource)
+    if resource.type.endswith(apis.BALANCER):
+        more = [("TargetGroup", group.name) for group in functions.target_groups(graph, resource)]
+    else:
+        more = [("Stage", stage["StageName"].symbol) for stage in apis.stages(graph, resource)]
+    return Door(_DOOR_KINDS[key[0]], frozenset([frozenset([key]), *(frozenset([key, each]) for each in more)]))
+
+
+_DOOR_KINDS: dict[str, Literal["rest", "http", "alb"]] = {"ApiName": "rest", "ApiId": "http", "LoadBalancer": "alb"}
+
+
+def _behind(graph: Graph, door: Resource) -> Callee | None:
+    """The function behind a door, if there is just one."""
+    found = {(each.function, each.qualifier) for each in functions.triggers(graph, door)}
+    return _called_by(graph, *found.pop()) if len(found) == 1 else None
+
+
+def _slo_target(graph: Graph, slo: Slo) -> Iterator[Target]:
+    target = Target("slo", slo.resource.title, slo.resource, slo=slo, rpm=declared_rpm(slo.resource))
+    if not slo.metrics:
+        raise UnresolvedError("an SLO on a service that Application Signals discovers is not modelled")
+    first = slo.metrics[0]
+    dimensions = dict(first.dimensions)
+    if first.namespace in ("AWS/ApiGateway", "AWS/ApplicationELB") and (key := dimensions.keys() & _DOOR_KINDS):
+        resource = apis.find_door(graph, first.dimensions, slo.resource)
+        door = _door(graph, resource) if resource else Door(_DOOR_KINDS[min(key)], frozenset())
+        own = {each.dimensions for each in slo.metrics if not why_absent(graph, each, slo.resource)}
+        yield replace(
+            target,
+            door=replace(door, dimension_sets=door.dimension_sets | own),
+            callee=_behind(graph, resource) if resource else None,
+        )
+    elif first.namespace in ("AWS/Lambda", "SafeDeploy") and "FunctionName" in dimensions:
+        function = functions.find_function(graph, dimensions["FunctionName"], slo.resource)
+        qualifier = dimensions.get("Resource", "").partition(":")[2] or (
+            "live" if first.namespace == "SafeDeploy" else ""
+        )
+        callee = _called_by(graph, function, qualifier) if function else Callee(dimensions["FunctionName"], qualifier)
+        yield replace(target, callee=callee, door=Door("url", frozenset()) if first.name.startswith("Url") else None)
+    else:
+        yield replace(target, counters=_counters(slo))
+
+
+def _counters(slo: Slo) -> dict[Metric, str]:
+    """What each of the user's own metrics must count, for the SLO to mean what it says."""
+    side = "bad" if "bad" in slo.counts else "good"
+    totals, others = (
+        {each.metric for each in slo.counts[name].statistics} if name in slo.counts else set()
+        for name in ("total", side)
+    )
+    parts = others - totals
+    if len(totals) == 2 and len(others) == 1 and not parts:  # the total is good plus bad
+        return {metric: side if metric in others else {"bad": "good", "good": "bad"}[side] for metric in totals}
+    if len(totals) != 1 or len(parts) != 1:
+        raise UnresolvedError("an SLO on your own metrics is modelled only when it reads two counts")
+    subtracted = totals <= others
+    return {totals.pop(): "total", parts.pop(): "good" if subtracted == (side == "bad") else "bad"}
+
+
+def _alarmed_door(graph: Graph, resource: Resource, covered: set[Dimensions]) -> Iterator[Target]:
+    """An API with alarms but no SLO gets an SLO's incidents."""
+    door = _door(graph, resource)
+    namespace = "AWS/ApplicationELB" if door.kind == "alb" else "AWS/ApiGateway"
+    errors = ("5XXError", "5xx", "HTTPCode_Target_5XX_Count", "HTTPCode_ELB_5XX_Count")
+    alarms = readers(
+        graph, [Metric(namespace, name, each) for name in errors for each in door.dimension_sets], resource
+    )
+    if not door.dimension_sets & covered and any(alarm.parents or alarm.resource["AlarmActions"] for alarm in alarms):
+        yield Target(
+            "slo", resource.title, resource, door=door, callee=_behind(graph, resource), rpm=declared_rpm(resource)
+        )
+
+
+def _queue_target(graph: Graph, resource: Resource) -> Iterator[Target]:
+    queue, consumers = Queue(graph, resource), functions.triggers(graph, resource)
+    target = Target("queue", resource.title.removesuffix("/Queue"), resource, queue=queue, rpm=declared_rpm(resource))
+    if consumers:
+        first = consumers[0]
+        callee = _called_by(graph, first.function, first.qualifier)
+        yield replace(target, mapping=first.resource, callee=callee, rpm=target.rpm or declared_rpm(first.resource))
+    elif queue.redrive:  # something outside Lambda consumes it
+        yield target

@@ -1,0 +1,98 @@
+"""A drill's summary in words."""
+
+from collections import Counter
+from typing import Any
+
+HEADINGS = ("Incident", "Verdict", "Rolled back", "Failed", "Budget", "Notified")
+
+_RARE = 0.02  # a notification this unlikely is left to the JSON
+
+
+def span(minutes: float) -> str:
+    """A time, to the precision that a person wants."""
+    return (
+        f"{minutes:.0f} min"
+        if minutes < 120
+        else f"{minutes / 60:.0f} h"
+        if minutes < 4320
+        else f"{minutes / 1440:.0f} d"
+    )
+
+
+def heading(target: dict[str, Any]) -> str:
+    """What a target is, and the traffic that it was drilled at."""
+    kind = {"release": "Release", "slo": "SLO", "queue": "Queue"}[target["kind"]]
+    return f"{kind} {target['name']}, at {target['rpm']:,g} a minute ({target['traffic']})"
+
+
+def cells(incident: dict[str, Any]) -> tuple[str, ...]:
+    """One for each of `HEADINGS`."""
+    chance, minutes, spent = incident["rollback_chance"], incident["rollback_minutes"], incident["budget_spent"]
+    when = "" if minutes is None else f" in {span(minutes)}" if minutes else " at the start"
+    return (
+        incident["name"],
+        incident["verdict"].upper() if incident["verdict"] == "blind" else incident["verdict"],
+        "-" if chance is None else _percent(chance) + when,
+        f"{incident['requests_failed']:,.0f}",
+        "-" if spent is None else f"{spent:.1%}",
+        "; ".join(_notified(incident)) or "nobody",
+    )
+
+
+def remarks(incident: dict[str, Any]) -> list[str]:
+    """What the cells leave unsaid."""
+    found = [incident["advice"]]
+    if incident.get("drain_minutes", 0) != 0:
+        drain = incident["drain_minutes"]
+        found.append(
+            "The backlog never drains."
+            if drain is None
+            else f"After {span(incident['lasts_minutes'])}, the backlog takes {span(max(drain, 1))} to drain."
+        )
+    if incident.get("expired"):
+        found.append(f"{incident['expired']:,.0f} messages expire, and are lost.")
+    return [each for each in found if each]
+
+
+def conclusion(summary: dict[str, Any]) -> str:
+    """The count of each verdict."""
+    verdicts = Counter(incident["verdict"] for target in summary["targets"] for incident in target["incidents"])
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common()) or "none"
+    ending = (
+        "No protection is blind." if summary["passed"] else "FAILED: a protection is blind, or could not be checked."
+    )
+    return f"{verdicts.total()} incidents, each simulated {summary['runs']} times: {counts}. {ending}"
+
+
+def render(summary: dict[str, Any]) -> list[str]:
+    """The report's lines."""
+    lines = []
+    for target in summary["targets"]:
+        rows = [HEADINGS, *map(cells, target["incidents"])]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        table = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        lines += [heading(target), table[0]]
+        for row, incident in zip(table[1:], target["incidents"], strict=True):
+            lines += [row, *(f"    {remark}" for remark in remarks(incident))]
+        lines += [*(f"  Note: {note}" for note in target["notes"]), ""]
+    for title, key in (("BLIND", "blind"), ("Not modelled", "not_modelled")):
+        lines += [f"{title}: {each['name']}: {each['reason']}." for each in summary[key]]
+    return [*lines, conclusion(summary)]
+
+
+def _notified(incident: dict[str, Any]) -> list[str]:
+    """The likeliest early word to each topic."""
+    by_topic: dict[str, dict[str, Any]] = {}
+    for each in sorted(incident["notified"], key=lambda each: (-round(each["chance"], 1), each["minutes"])):
+        if each["chance"] >= _RARE:
+            by_topic.setdefault(each["topic"], each)
+    return [
+        f"{each['severity']} in {span(each['minutes'])}"
+        + ("" if each["chance"] > 0.99 else f" ({_percent(each['chance'])})")
+        + f" {'NOT DELIVERED by' if each['undelivered'] else 'to'} {'/'.join(each['topic'].split('/')[-2:])}"
+        for each in by_topic.values()
+    ]
+
+
+def _percent(chance: float) -> str:
+    return f"{chance:.0%}" if chance in (0, 1) or 0.01 <= chance <= 0.99 else f"{chance:.1%}"

@@ -1,0 +1,72 @@
+"""Simulated time. Minute 0 is when the incident starts, and every array has one row for each run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+SOURCES = ("AWS/Lambda", "SafeDeploy", "AWS/ApiGateway", "AWS/ApplicationELB", "AWS/SQS", "other")
+LONGEST_DELAY = 3
+
+Delay = int | Mapping[str, int] | None
+"""Minutes by which metrics are late: for all, or by namespace. Where it is not given, each run draws its own."""
+
+# Enough history for three of the longest window, in bins that grow with age.
+_HISTORY = [-30_240, -10_080, -4320, -2880, -1440, -720, -360, -240, -180, -120, -90, *range(-60, 0)]
+_STEPS = ((60, 1), (360, 5), (2880, 30), (10**9, 120))  # until this minute, bins this wide
+
+
+class Timeline:
+    """Bins of time from weeks before the incident to its `horizon`. Alarms are evaluated where each bin ends."""
+
+    def __init__(
+        self, horizon: float, runs: int, seed: int, delay: Delay = None, *, every_minute: bool = False
+    ) -> None:
+        ahead = [0]
+        while ahead[-1] < horizon:
+            ahead.append(ahead[-1] + (1 if every_minute else next(step for end, step in _STEPS if ahead[-1] < end)))
+        self.edges = np.array([*_HISTORY, *ahead], dtype=float)
+        self.starts, self.widths = self.edges[:-1], np.diff(self.edges)
+        self.zero = len(_HISTORY)
+        """The index of the edge at minute 0, and of the incident's first bin."""
+        self.now = self.edges[self.zero :]
+        self.runs = runs
+        self.random = np.random.default_rng(seed)
+        drawn = {source: self.random.integers(0, LONGEST_DELAY + 1, runs) for source in SOURCES}
+        given = delay if isinstance(delay, Mapping) else {} if delay is None else dict.fromkeys(SOURCES, delay)
+        self._delays = drawn | {source: np.full(runs, minutes) for source, minutes in given.items()}
+
+    def delay(self, namespace: str) -> Array:
+        """How late each run's metrics from `namespace` are."""
+        return self._delays.get(namespace, self._delays["other"])
+
+    def during(self, start: float, end: float = np.inf) -> Array:
+        """The share of each bin that lies between two minutes."""
+        overlap = np.minimum(self.edges[1:], end) - np.maximum(self.starts, start)
+        return np.asarray(np.clip(overlap / self.widths, 0, 1))
+
+    def position(self, minutes: Array) -> Array:
+        """Minutes as fractional indexes into `edges`."""
+        return np.asarray(np.interp(minutes, self.edges, np.arange(len(self.edges))))
+
+    def first(self, happened: Array) -> Array:
+        """The first minute at which `happened`, with a column for each of `now`, is true; infinity if never."""
+        return np.where(happened.any(axis=1), self.now[happened.argmax(axis=1)], np.inf)
+
+
+def running_total(counts: Array) -> Array:
+    """The total up to each edge."""
+    totals = np.zeros((counts.shape[0], counts.shape[1] + 1))
+    np.cumsum(counts, axis=1, out=totals[:, 1:])
+    return totals
+
+
+def total_at(totals: Array, positions: Array) -> Array:
+    """Running totals at fractional `positions`, whose first axis is the runs or 1. A bin's events are evenly spread."""
+    left = np.minimum(positions.astype(np.intp), totals.shape[1] - 2)
+    flat = left + (np.arange(len(totals)) * totals.shape[1]).reshape(-1, *[1] * (positions.ndim - 1))
+    before = totals.take(flat)
+    return np.asarray(before + np.rint((totals.take(flat + 1) - before) * (positions - left)))

@@ -1,0 +1,173 @@
+"""Which metrics exist: the names and dimension sets that AWS and the wrapper publish."""
+
+import difflib
+from collections.abc import Iterator
+
+from safe_deploy.template import apis
+from safe_deploy.template.alarms import Metric
+from safe_deploy.template.functions import find_function, prints_metrics
+from safe_deploy.template.graph import Graph, index, once_per_graph
+from safe_deploy.template.slos import slos
+from safe_deploy.template.stack import Resource
+from safe_deploy.template.values import UnresolvedError, is_unknown
+
+_FUNCTION = "FunctionName; FunctionName Resource; FunctionName Resource ExecutedVersion; "
+_TARGET = (
+    "LoadBalancer; LoadBalancer AvailabilityZone; LoadBalancer TargetGroup; LoadBalancer TargetGroup AvailabilityZone"
+)
+_REST = "ApiName; ApiName Stage; ApiName Stage Method Resource; "
+_HTTP = "ApiId; ApiId Stage; ApiId Stage Method Resource; ApiId Stage Route; "
+
+# Namespace, names, and their dimension sets. An empty set is the account-wide metric.
+_PUBLISHED = [
+    (
+        "AWS/Lambda",
+        "Invocations Errors Throttles Duration ConcurrentExecutions DeadLetterErrors DestinationDeliveryFailures "
+        "IteratorAge AsyncEventsReceived AsyncEventAge AsyncEventsDropped PostRuntimeExtensionsDuration OffsetLag "
+        "RecursiveInvocationsDropped OversizedRecordCount UrlRequestCount Url4xxCount Url5xxCount UrlRequestLatency "
+        "ProvisionedConcurrentExecutions ProvisionedConcurrencyInvocations ProvisionedConcurrencyUtilization "
+        "ProvisionedConcurrencySpilloverInvocations",
+        _FUNCTION,
+    ),
+    ("AWS/Lambda", "UnreservedConcurrentExecutions ClaimedAccountConcurrency", ""),
+    (
+        "AWS/Lambda",
+        "PolledEventCount FilteredOutEventCount InvokedEventCount FailedInvokeEventCount DroppedEventCount "
+        "OnFailureDestinationDeliveredEventCount DeletedEventCount ProvisionedPollers",
+        "EventSourceMappingUUID",
+    ),
+    (
+        "AWS/SQS",
+        "ApproximateAgeOfOldestMessage ApproximateNumberOfMessagesDelayed ApproximateNumberOfMessagesNotVisible "
+        "ApproximateNumberOfMessagesVisible NumberOfEmptyReceives NumberOfMessagesDeleted NumberOfMessagesReceived "
+        "NumberOfMessagesSent SentMessageSize ApproximateNumberOfGroupsWithInflightMessages "
+        "NumberOfDeduplicatedSentMessages ApproximateNumberOfNoisyGroups ApproximateAgeOfOldestMessageInQuietGroups "
+        "ApproximateNumberOfMessagesVisibleInQuietGroups ApproximateNumberOfMessagesNotVisibleInQuietGroups "
+        "ApproximateNumberOfMessagesDelayedInQuietGroups",
+        "QueueName",
+    ),
+    ("AWS/ApiGateway", "4XXError 5XXError CacheHitCount CacheMissCount", _REST),
+    (
+        "AWS/ApiGateway",
+        "4xx 5xx DataProcessed ConnectCount MessageCount IntegrationError ClientError ExecutionError",
+        _HTTP,
+    ),
+    ("AWS/ApiGateway", "Count Latency IntegrationLatency", _REST + _HTTP),
+    (
+        "AWS/ApplicationELB",
+        "RequestCount TargetResponseTime TargetConnectionErrorCount HTTPCode_Target_2XX_Count "
+        "HTTPCode_Target_3XX_Count HTTPCode_Target_4XX_Count HTTPCode_Target_5XX_Count",
+        _TARGET,
+    ),
+    (
+        "AWS/ApplicationELB",
+        "HealthyHostCount UnHealthyHostCount",
+        "LoadBalancer TargetGroup; LoadBalancer TargetGroup AvailabilityZone",
+    ),
+    (
+        "AWS/ApplicationELB",
+        "HTTPCode_ELB_3XX_Count HTTPCode_ELB_4XX_Count HTTPCode_ELB_5XX_Count HTTPCode_ELB_500_Count "
+        "HTTPCode_ELB_502_Count HTTPCode_ELB_503_Count HTTPCode_ELB_504_Count",
+        "LoadBalancer; LoadBalancer AvailabilityZone",
+    ),
+    (
+        "SafeDeploy",
+        "Requests Failures Slow Duration",
+        "FunctionName; FunctionName ExecutedVersion; FunctionName Operation",
+    ),
+]
+
+_DIMENSION_SETS = {
+    (namespace, name): [frozenset(each.split()) for each in sets.split(";")]
+    for namespace, names, sets in _PUBLISHED
+    for name in names.split()
+}
+_NAMESPACES = {namespace.lower(): namespace for namespace, _, _ in _PUBLISHED}
+
+
+def why_absent(graph: Graph, metric: Metric, near: Resource) -> str | None:
+    """Why `metric` can never have data, or None if it can. Raises `UnresolvedError` for one that is not known here."""
+    namespace, name = metric.namespace, metric.name
+    if (namespace, name) == ("AWS/ApplicationSignals", "BurnRate"):
+        return _burn_rate(graph, dict(metric.dimensions), near)
+    if namespace != _NAMESPACES.get(namespace.lower(), namespace):
+        return f"the namespace is spelt {_NAMESPACES[namespace.lower()]}"
+    sets = _DIMENSION_SETS.get((namespace, name))
+    if sets is None:
+        # AWS adds metrics, so only a near miss is taken for a mistake.
+        known = {each.lower(): each for space, each in _DIMENSION_SETS if space == namespace}
+        if nearest := difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.87):
+            return f"the metric is spelt {known[nearest[0]]}"
+        raise UnresolvedError(f"nothing in the templates is known to publish {namespace} {name}")
+    if frozenset(dict(metric.dimensions)) not in sets:
+        return f"it is published only by {' or '.join(', '.join(sorted(each)) for each in sets if each) or 'nothing'}"
+    return next(_wrong_values(graph, metric, near), None)
+
+
+def _wrong_values(graph: Graph, metric: Metric, near: Resource) -> Iterator[str]:
+    dimensions = dict(metric.dimensions)
+    for name in ("FunctionName", "QueueName", "ApiName", "LoadBalancer", "TargetGroup"):
+        value = dimensions.get(name, "")
+        if value.startswith(("arn:", "https://")) or (name == "FunctionName" and ":" in value):
+            yield f"{name} must be a plain name, not an ARN, a URL or a name with a version"
+    if metric.namespace == "AWS/ApiGateway":
+        yield from _wrong_api(graph, metric, near)
+    function = find_function(graph, dimensions.get("FunctionName", ""), near)
+    if metric.namespace == "SafeDeploy" and function and not prints_metrics(function):
+        yield f"{function.title} does not print the wrapper's metrics"
+    if metric.namespace == "AWS/Lambda" and "Resource" in dimensions and not is_unknown(dimensions["Resource"]):
+        name, _, qualifier = dimensions["Resource"].partition(":")
+        if name != dimensions["FunctionName"] and not is_unknown(dimensions["FunctionName"]):
+            yield "Resource must be the function's name, with any alias after a colon"
+        elif function and _lacks_alias(graph, function, qualifier):
+            yield f"{function.title} has no alias named {qualifier}"
+    mapping = graph.find("Lambda::EventSourceMapping", dimensions.get("EventSourceMappingUUID", ""), near)
+    if mapping and metric.name.endswith("EventCount") and not mapping["MetricsConfig"]["Metrics"]:
+        yield f"{mapping.title} does not turn on its EventCount metrics"
+
+
+def _wrong_api(graph: Graph, metric: Metric, near: Resource) -> Iterator[str]:
+    dimensions = dict(metric.dimensions)
+    by_id = graph.find(apis.REST, dimensions.get("ApiName", ""), near)
+    if by_id and apis.key_dimension(by_id)[1] != dimensions["ApiName"]:
+        yield "ApiName must be the API's name, not its id"
+    door = apis.find_door(graph, metric.dimensions, near)
+    names = [stage["StageName"].symbol for stage in apis.stages(graph, door)] if door else []
+    if (
+        names
+        and "Stage" in dimensions
+        and dimensions["Stage"] not in names
+        and not any(map(is_unknown, [*names, dimensions["Stage"]]))
+    ):
+        yield f"the API has no stage named {dimensions['Stage']}"
+
+
+def _lacks_alias(graph: Graph, function: Resource, qualifier: str) -> bool:
+    found = _aliases_and_versions(graph).get(function, [])
+    names = [each["Name"].symbol or each.name for each in found]
+    # With no alias in the templates, its aliases may be made elsewhere.
+    settled = any(each.type.endswith("Alias") for each in found) and not any(map(is_unknown, names))
+    return settled and not qualifier.isdigit() and qualifier not in ("", "$LATEST", *names)
+
+
+@once_per_graph
+def _aliases_and_versions(graph: Graph) -> dict[Resource | None, list[Resource]]:
+    return index(
+        graph.of_type("Lambda::Alias", "Lambda::Version"),
+        lambda each: [find_function(graph, each["FunctionName"].symbol, each)],
+    )
+
+
+def _burn_rate(graph: Graph, dimensions: dict[str, str], near: Resource) -> str | None:
+    resource = graph.find("ApplicationSignals::ServiceLevelObjective", dimensions.get("SloName", ""), near)
+    window = dimensions.get("BurnRateWindowMinutes", "")
+    if resource is None or is_unknown(window):
+        raise UnresolvedError("its SLO is not in the templates")
+    if dimensions["SloName"] != resource.name:
+        return "SloName must be the SLO's name, not its ARN"
+    windows = [f"{each:g}" for each in slos(graph)[resource].burn_windows]
+    if window not in windows:
+        return (
+            f"{resource.title} publishes burn rates only for these windows, in minutes: {', '.join(windows) or 'none'}"
+        )
+    return None

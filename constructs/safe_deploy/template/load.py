@@ -1,0 +1,134 @@
+"""Read a template, or a cloud assembly with its stages and nested stacks."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from safe_deploy.template import files
+from safe_deploy.template.graph import Graph
+from safe_deploy.template.stack import ANY_ACCOUNT, ANY_REGION, Resource, Stack
+from safe_deploy.template.values import TemplateError, UnresolvedError, Value
+
+_MOST_STACKS = 2000
+_MOST_MANIFEST_BYTES = 200_000_000
+
+
+def load(source: str | Path | Mapping[str, Any], parameters: Mapping[str, str] | None = None) -> Graph:
+    """Read a parsed template, a template file or a cloud assembly's folder. `parameters` replace defaults."""
+    try:
+        stacks = list(_Reader(parameters or {}).stacks(source))
+    except UnresolvedError as error:
+        raise TemplateError(f"{source} is not a valid cloud assembly: {error}.") from None
+    declared = {name for stack in stacks for name in stack.section("Parameters")}
+    if strangers := sorted(set(parameters or ()) - declared):
+        raise TemplateError(
+            f"no template has the parameter {strangers[0]}. Choose from: {', '.join(sorted(declared))}."
+        )
+    return Graph(stacks)
+
+
+class _Reader:
+    def __init__(self, parameters: Mapping[str, str]) -> None:
+        self._parameters = parameters
+        self._keys: set[str] = set()
+
+    def stacks(self, source: str | Path | Mapping[str, Any]) -> Iterator[Stack]:
+        if isinstance(source, Mapping):
+            yield Stack("Stack", "Stack", files.checked(dict(source), "the value"), parameters=self._parameters.get)
+        elif Path(source).is_dir():
+            yield from self._assembly(Path(source), ())
+        else:
+            yield from self._family(self._stack(Path(source), Path(source).name.partition(".")[0]), {}, ())
+
+    def _stack(self, file: Path, name: str, template: Any = None) -> Stack:
+        key = plain = re.sub(r"[^A-Za-z0-9]+", "-", name) or "Stack"
+        if key in self._keys:
+            key = f"{plain}-{len(self._keys)}"
+        self._keys.add(key)
+        if len(self._keys) > _MOST_STACKS:
+            raise TemplateError(f"{file} takes the input over the limit of {_MOST_STACKS:,} stacks.")
+        template = files.checked(files.read(file) if template is None else template, str(file))
+        return Stack(key, plain, template, str(file), parameters=self._parameters.get)
+
+    def _assembly(self, folder: Path, within: tuple[Path, ...]) -> Iterator[Stack]:
+        if not (folder / "manifest.json").is_file() or folder.resolve() in within:
+            raise TemplateError(
+                f"{folder} is not a cloud assembly. Run cdk synth and pass cdk.out, or pass a template file."
+            )
+        for id, artifact in Value(files.read(folder / "manifest.json", _MOST_MANIFEST_BYTES), "manifest.json")[
+            "artifacts"
+        ].pairs():
+            properties = artifact["properties"]
+            if artifact["type"].symbol == "cdk:cloud-assembly":
+                yield from self._assembly(folder / properties["directoryName"].text(), (*within, folder.resolve()))
+            elif artifact["type"].symbol == "aws:cloudformation:stack":
+                file = folder / properties["templateFile"].text()
+                template = files.read(file)
+                # A CDK stack may be empty.
+                stack = self._stack(
+                    file,
+                    properties["stackName"].text(id),
+                    {"Resources": {}} | template if isinstance(template, dict) else template,
+                )
+                account, _, region = artifact["environment"].text().removeprefix("aws://").partition("/")
+                stack.account = account if account.isdigit() else ANY_ACCOUNT
+                stack.region = ANY_REGION if region in ("", "unknown-region") else region
+                metadata = dict(artifact["metadata"].pairs())
+                if more := artifact["additionalMetadataFile"].text():
+                    metadata |= Value(files.read(folder / more, _MOST_MANIFEST_BYTES), more).pairs()
+                yield from self._family(stack, metadata, ())
+
+    def _family(self, stack: Stack, metadata: dict[str, Value], within: tuple[Path, ...]) -> Iterator[Stack]:
+        """The stack, and the nested stacks whose templates are files beside it."""
+        own = stack.template["Resources"]
+        stack.paths = {
+            entry["data"].symbol: path.lstrip("/")
+            for path, entries in metadata.items()
+            for entry in entries
+            if entry["type"].symbol == "aws:cdk:logicalId" and entry["data"].symbol in own
+        }
+        # Nested stacks' entries are among their parent's, and can repeat its ids. A path in the template is surer.
+        stack.paths = {
+            id: path for id, path in stack.paths.items() if "aws:cdk:path" not in (own[id].get("Metadata") or ())
+        }
+        stack.acknowledged = {
+            path.lstrip("/"): {
+                rule: reason.symbol
+                for entry in entries
+                if entry["type"].symbol == "aws:cdk:acknowledged-rules"
+                for rule, reason in entry["data"].pairs()
+            }
+            for path, entries in metadata.items()
+        }
+        yield stack
+        lineage = (*within, Path(stack.file).resolve())
+        for resource in stack.resources.values():
+            file = _nested_file(resource) if resource.type == "AWS::CloudFormation::Stack" else None
+            if file is None:
+                continue
+            if file.resolve() in lineage:
+                raise TemplateError(f"{file} nests itself.")
+            child = stack.nested[resource.id] = self._stack(file, f"{stack.name}-{resource.id}")
+            child.region, child.account = stack.region, stack.account
+            child.parameters = _passed_by(resource)
+            yield from self._family(child, metadata, lineage)
+
+
+def _passed_by(resource: Resource) -> Any:
+    # One at a time, since one parameter may be another nested stack's output, which is not read yet.
+    passed = (resource.definition.get("Properties") or {}).get("Parameters")
+    return lambda name: resource.stack.resolve(passed.get(name)) if isinstance(passed, dict) else None
+
+
+def _nested_file(resource: Resource) -> Path | None:
+    folder = Path(resource.stack.file).parent
+    location = resource["TemplateURL"].symbol
+    # The CDK uploads the template as an asset, whose manifest says where it came from.
+    if asset := re.search(r"([0-9a-f]{64})\.json$", location):
+        for manifest in folder.glob("*.assets.json"):
+            if source := Value(files.read(manifest), manifest.name)["files"][asset[1]]["source"]["path"].symbol:
+                return folder / source
+    return (
+        folder / location if "://" not in location and len(location) < 255 and (folder / location).is_file() else None
+    )
