@@ -1,5 +1,33 @@
-"""Print the tables of docs/benchmarks.md."""
+"""Print the tables of docs/benchmarks.md and redraw its plot. Name some parts to run only those."""
 
-from benchmarks import wrapper
+import os
+import sys
+from pathlib import Path
 
-print(*wrapper.report(), sep="\n")
+from benchmarks import speed, wrapper
+
+os.environ["CDK_VALIDATION"] = "false"
+
+
+def _rollbacks() -> str:
+    from benchmarks import plot, rules
+
+    figures = rules.rollback_figures()
+    plot.draw(figures, Path(__file__).parents[1] / "docs/rollbacks.png")
+    return "\n\n".join([rules.rollbacks(figures), rules.damage(), rules.other_rollouts()])
+
+
+def _paging() -> str:
+    from benchmarks import rules
+
+    return rules.paging()
+
+
+# Speed first: a child's peak memory includes that of the process which started it.
+PARTS = {"speed": speed.report, "wrapper": wrapper.report, "rollbacks": _rollbacks, "paging": _paging}
+
+if unknown := set(sys.argv[1:]) - set(PARTS):
+    sys.exit(f"There is no part {unknown.pop()}. Choose from {', '.join(PARTS)}.")
+for name, report in PARTS.items():
+    if name in (sys.argv[1:] or PARTS):
+        print(report(), end="\n\n", flush=True)

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import safe_deploy_runtime
+from benchmarks.tables import table
 
 # Lambda's runtime client has loaded json and logging before it imports a handler.
 _PROBE = """
@@ -26,7 +27,7 @@ print(json.dumps(result), file=sys.stderr)
 """
 
 
-def report() -> list[str]:
+def report() -> str:
     """Medians of 21 fresh processes, without bytecode caches, writing to a pipe as on Lambda."""
     with tempfile.TemporaryDirectory() as folder:
         package = Path(safe_deploy_runtime.__file__).parent
@@ -38,11 +39,8 @@ def report() -> list[str]:
         ("HTTP call", "request_us", "µs", 50),
         ("Batch of 10", "batch_us", "µs", 50),
     ]
-    return [
-        "| Wrapper | Adds | Target |",
-        "|---|---|---|",
-        *(f"| {name} | {wrapped[key] - bare[key]:.1f} {unit} | {target} {unit} |" for name, key, unit, target in rows),
-    ]
+    cells = [[name, f"{wrapped[key] - bare[key]:.1f} {unit}", f"≤ {target} {unit}"] for name, key, unit, target in rows]
+    return table(["Wrapper", "Adds", "Target"], cells)
 
 
 def _medians(folder: str, module: str) -> dict[str, float]:

@@ -17,6 +17,7 @@ from botocore.credentials import Credentials
 
 from demo.assembly import hostable_copy
 from demo.emulator import ACCOUNT, REGION, DemoError, Emulator, running, wait_for
+from safe_deploy import cli
 
 STACK = "Checkout"
 
@@ -26,15 +27,20 @@ def main() -> int:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the emulator is stopped on the way out
     started = time.monotonic()
     try:
-        with tempfile.TemporaryDirectory() as folder, running(Path(folder)) as emulator:
-            _tour(emulator, Path(folder))
+        with tempfile.TemporaryDirectory() as folder:
+            with running(Path(folder)) as emulator:
+                _tour(emulator, Path(folder))
+            _say(
+                "Stopped the emulator. It cannot run canaries or alarms, so the drill simulates the real template's:\n"
+            )
+            verdict = cli.main(["drill", f"{folder}/second/real"])
     except DemoError as error:
         print(f"The demo failed: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
-    _say(f"Stopped the emulator. The demo took {time.monotonic() - started:.0f} s.")
-    return 0
+    _say(f"The demo took {time.monotonic() - started:.0f} s.")
+    return verdict
 
 
 def _say(text: str) -> None:

@@ -19,6 +19,7 @@ def test_the_example_deploys_to_the_emulator_works_and_leaves_nothing_running():
         "202, then fulfilled",
         "dead-letter queue",
         "from version 1 to 2",
+        "No protection is blind",
     ):
         assert expected in done.stdout
     port = int(re.search(r"127\.0\.0\.1:(\d+)", done.stdout)[1])

@@ -8,6 +8,7 @@ from aws_cdk import aws_cloudwatch as cloudwatch
 from constructs import Construct
 
 from safe_deploy import options
+from safe_deploy._cdk import stack_of
 from safe_deploy._names import physical_name, title
 from safe_deploy.budget.metric_math import Rule, Series, render, render_metric
 from safe_deploy.budget.objective import Severity
@@ -29,7 +30,7 @@ def metric_alarm(
         comparison_operator="LessThanOrEqualToThreshold" if rule.on_silence else "GreaterThanThreshold",
         threshold=rule.threshold,
         evaluation_periods=rule.periods,
-        datapoints_to_alarm=rule.periods,
+        datapoints_to_alarm=rule.breaches,
         treat_missing_data="breaching" if rule.on_silence else "notBreaching",
         **(_single_metric(value, rule.period) if isinstance(value, Series) else {}),
         **more,
@@ -92,20 +93,8 @@ class OnCall:
         return f"{title(scope)[-120:]}: {problem}\nOwner: {self.owner}\nRunbook: {self.runbook}"
 
     def _actions(self, scope: Construct, severity: Severity) -> dict[str, Any]:
-        topic = self.pager.page_topic if severity == "page" else self.pager.ticket_topic
-        stack, env = cdk.Stack.of(scope), topic.env
-        here = {"Region": (stack.region, env.region)}
-        if self.pager.owns(topic):
-            here["account"] = (stack.account, env.account)
-        for what, (ours, theirs) in here.items():
-            if ours != theirs and not options.is_token(ours) and not options.is_token(theirs):
-                raise options.OptionError(
-                    "pager",
-                    self.pager,
-                    f"its topics are in {what} {theirs}, so alarms in {ours} cannot publish to them. "
-                    "Create a Pager there.",
-                )
-        return {"alarm_actions": [topic.topic_arn], "ok_actions": [topic.topic_arn]}
+        arn = self.pager._topic_arn_for(stack_of(scope), severity)
+        return {"alarm_actions": [arn], "ok_actions": [arn]}
 
 
 def _marked(alarm: A, severity: Severity) -> A:

@@ -1,15 +1,19 @@
 """Small adapters between the CDK and this library."""
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any, TypeVar
 
 import aws_cdk as cdk
 import jsii
-from constructs import Construct, IConstruct
+from constructs import Construct, IConstruct, Node
 
 from safe_deploy import options
 
+T = TypeVar("T")
 C = TypeVar("C", bound=Construct)
+
+REGION, STACK_NAME = cdk.Aws.REGION, cdk.Aws.STACK_NAME
 
 
 def seconds(option: str, value: cdk.Duration, low: float, high: float) -> float:
@@ -23,32 +27,76 @@ def seconds(option: str, value: cdk.Duration, low: float, high: float) -> float:
     return amount
 
 
+def identity(construct: Any) -> str:
+    """What tells constructs apart. `is` will not do: each time Node returns one, it is a new Python object."""
+    return str(construct.__jsii_ref__.ref)
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether two constructs are one."""
+    return identity(a) == identity(b)
+
+
+def remembered(read: Callable[[Any], T]) -> Callable[[Any], T]:
+    """Cache a fact that never changes about a construct. Calls to Node are most of what a synth costs."""
+    known: dict[str, T] = {}
+
+    @wraps(read)
+    def cached(construct: Any) -> T:
+        if (key := identity(construct)) not in known:
+            known[key] = read(construct)
+        return known[key]
+
+    return cached
+
+
+@remembered
+def node_of(construct: IConstruct) -> Node:
+    """`construct.node`."""
+    return construct.node
+
+
+@remembered
+def stack_of(construct: IConstruct) -> cdk.Stack:
+    """The stack that `construct` is in."""
+    return cdk.Stack.of(construct)
+
+
+@remembered
+def stage_of(stack: cdk.Stack) -> cdk.Stage:
+    """The stage or app that `stack` is in."""
+    stage = cdk.Stage.of(stack)
+    if stage is None:
+        raise ValueError(f"{stack.node.path} must be inside an aws_cdk.App")
+    return stage
+
+
+@remembered
+def _default_child(construct: IConstruct) -> IConstruct | None:
+    return node_of(construct).default_child
+
+
 def resource_of(construct: IConstruct, kind: type[C]) -> C:
     """The CloudFormation resource of a construct that the app defines."""
-    resource = construct.node.default_child
+    resource = _default_child(construct)
     if not isinstance(resource, kind):
         raise TypeError(f"{construct.node.path} has no {kind.__name__}")
     return resource
 
 
-def same(a: Any, b: Any) -> bool:
-    """Whether two constructs are one. `is` will not do: each time Node returns one, it is a new Python object."""
-    return bool(a.node.path == b.node.path)
-
-
 def logical_id(resource: cdk.CfnElement) -> str:
     """The resource's logical id as it stands now."""
-    return str(resource.stack.resolve(resource.logical_id))
+    return str(stack_of(resource).resolve(resource.logical_id))
 
 
 def properties(resource: cdk.CfnResource) -> dict[str, Any]:
     """The resource's resolved properties, under camelCase names."""
-    return dict(resource.stack.resolve(resource._cfn_properties) or {})
+    return dict(stack_of(resource).resolve(resource._cfn_properties) or {})
 
 
 def singleton(scope: Construct, id: str, create: Callable[[Construct, str], C]) -> C:
     """The child of `scope` named `id`, created on first use."""
-    existing: Any = scope.node.try_find_child(id)
+    existing: Any = node_of(scope).try_find_child(id)
     return existing or create(scope, id)
 
 

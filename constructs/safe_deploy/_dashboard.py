@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-import aws_cdk as cdk
 import jsii
 from aws_cdk import aws_cloudwatch as cloudwatch, aws_sqs as sqs
 
 from safe_deploy import options
+from safe_deploy._cdk import REGION
 from safe_deploy._names import title
 from safe_deploy.budget.metric_math import Queries, Series, literal
 from safe_deploy.budget.objective import TIERS
@@ -22,13 +22,19 @@ Panel = tuple[str, dict[str, Any]]
 """A widget's type and properties."""
 
 
-@jsii.implements(cloudwatch.IWidget)
-class Row:
-    """Panels side by side, written as plain JSON: CDK's graph classes cost a call to Node for every metric."""
+class Row(NamedTuple):
+    """Panels side by side."""
 
-    def __init__(self, panels: Sequence[Panel], height: int = 6) -> None:
-        self._panels = panels
-        self._height = height
+    panels: Sequence[Panel]
+    height: int = 6
+
+
+@jsii.implements(cloudwatch.IWidget)
+class Rows:
+    """One widget that writes all rows as plain JSON. CDK's graph classes would cost a call to Node for every metric."""
+
+    def __init__(self) -> None:
+        self.rows: list[Row] = []
         self._top: float = 0
 
     @property
@@ -37,7 +43,7 @@ class Row:
 
     @property
     def height(self) -> float:
-        return self._height
+        return sum(row.height for row in self.rows)
 
     @property
     def warnings(self) -> list[str] | None:
@@ -51,12 +57,22 @@ class Row:
         self._top = y
 
     def to_json(self) -> list[Any]:
-        width = _WIDTH // len(self._panels)
-        place = {"y": self._top, "width": width, "height": self._height}
-        return [
-            {"type": kind, "x": column * width, **place, "properties": properties}
-            for column, (kind, properties) in enumerate(self._panels)
-        ]
+        widgets, top = [], self._top
+        for panels, height in self.rows:
+            width = _WIDTH // len(panels)
+            for column, (kind, properties) in enumerate(panels):
+                widgets.append(
+                    {
+                        "type": kind,
+                        "x": column * width,
+                        "y": top,
+                        "width": width,
+                        "height": height,
+                        "properties": properties,
+                    }
+                )
+            top += height
+        return widgets
 
 
 def header(name: str, owner: str, runbook: str) -> Row:
@@ -160,7 +176,7 @@ def _graph(name: str, queries: Queries, shown: dict[str, str], **more: Any) -> P
     metrics = [_entry(id, query, shown.get(id)) for id, query in queries.items()]
     return "metric", {
         "title": name,
-        "region": cdk.Aws.REGION,
+        "region": REGION,
         "view": "timeSeries",
         "period": 60,
         "metrics": metrics,

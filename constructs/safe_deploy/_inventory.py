@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cache
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import aws_cdk as cdk
 import jsii
 from constructs import Construct, IValidation
 
-from safe_deploy._cdk import logical_id, singleton
+from safe_deploy._cdk import identity, logical_id, node_of, remembered, stack_of, stage_of
 
 R = TypeVar("R", bound=cdk.CfnResource)
 
@@ -18,7 +19,9 @@ class Inventory:
     """The CloudFormation resources under a scope, with indexes that are built on first use."""
 
     def __init__(self, scope: Construct) -> None:
-        self._resources = [node for node in scope.node.find_all() if isinstance(node, cdk.CfnResource)]
+        self._by_class: dict[type, list[Any]] = defaultdict(list)
+        for construct in node_of(scope).find_all():
+            self._by_class[type(construct)].append(construct)
         self._index = cache(self._build_index)
 
     def where(self, kind: type[R], attribute: str, *values: str) -> list[R]:
@@ -26,23 +29,28 @@ class Inventory:
         index = self._index(kind, attribute)
         return [resource for value in dict.fromkeys(values) for resource in index.get(value, [])]
 
-    def of_type(self, *types: str) -> list[cdk.CfnResource]:
-        """The resources of these CloudFormation types."""
-        return self.where(cdk.CfnResource, "cfn_resource_type", *types)
+    def in_stack(self, stack: cdk.Stack, *kinds: type[cdk.CfnResource]) -> list[cdk.CfnResource]:
+        """The resources of these kinds in one stack."""
+        return [resource for kind in kinds for resource in self.where(kind, "stack", identity(stack))]
 
-    def named(self, kind: type[R], id: str) -> list[R]:
-        """The resources of `kind` with this logical id, in any stack."""
-        return self.where(kind, "logical_id", id)
+    def named(self, kind: type[R], id: str, near: cdk.Stack) -> list[R]:
+        """The resource of `kind` with this logical id in the stack `near`, or else those in any other."""
+        return self.where(kind, "id in stack", f"{id} {identity(near)}") or self.where(kind, "id", id)
 
     def _build_index(self, kind: type[cdk.CfnResource], attribute: str) -> dict[object, list[Any]]:
+        key = _DERIVED_KEYS.get(attribute, attrgetter(attribute))
         index = defaultdict(list)
-        for resource in self._resources:
-            if isinstance(resource, kind):
-                index[logical_id(resource) if attribute == "logical_id" else getattr(resource, attribute)].append(
-                    resource
-                )
+        for resources in [each for cls, each in self._by_class.items() if issubclass(cls, kind)]:
+            for resource in resources:
+                index[key(resource)].append(resource)
         return index
 
+
+_DERIVED_KEYS: dict[str, Callable[[Any], object]] = {
+    "stack": lambda resource: identity(stack_of(resource)),
+    "id": logical_id,
+    "id in stack": lambda resource: f"{logical_id(resource)} {identity(stack_of(resource))}",
+}
 
 Check = Callable[[Inventory], Iterable[str]]
 """Yields the errors that must stop the synth."""
@@ -62,18 +70,19 @@ class _Checks(Construct):
         return [error for check in self.checks for error in check(inventory)]
 
 
-def _checks_of(scope: Construct) -> _Checks:
-    return singleton(cdk.Stage.of(scope) or cdk.Stack.of(scope), "SafeDeployChecks", _Checks)
+@remembered
+def _checks_of(stage: cdk.Stage) -> _Checks:
+    return _Checks(stage, "SafeDeployChecks")
 
 
 def check_at_synth(scope: Construct, check: Check) -> None:
     """Run `check` on the finished app."""
-    _checks_of(scope).checks.append(check)
+    _checks_of(stage_of(stack_of(scope))).checks.append(check)
 
 
-def find_early(scope: Construct, kind: type[R], id: str) -> list[R]:
+def find_early(kind: type[R], id: str, near: cdk.Stack) -> list[R]:
     """`Inventory.named`, for use while the app may still grow."""
-    checks = _checks_of(scope)
-    if checks.early is None or not checks.early.named(kind, id):
+    checks = _checks_of(stage_of(near))
+    if checks.early is None or not checks.early.named(kind, id, near):
         checks.early = Inventory(checks.stage)
-    return checks.early.named(kind, id)
+    return checks.early.named(kind, id, near)

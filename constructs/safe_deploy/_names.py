@@ -6,6 +6,9 @@ import re
 import aws_cdk as cdk
 from constructs import Construct
 
+from safe_deploy._cdk import STACK_NAME, node_of, remembered, stack_of
+from safe_deploy.options import is_token
+
 _LONGEST_LABEL = 80
 _LONGEST_STACK_NAME = 128
 
@@ -15,9 +18,15 @@ def digest(text: str, length: int = 8) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:length]
 
 
+@remembered
 def title(scope: Construct) -> str:
     """The construct's path within its stack."""
-    return scope.node.path.removeprefix(f"{cdk.Stack.of(scope).node.path}/")
+    return node_of(scope).path.removeprefix(_prefix(stack_of(scope)))
+
+
+@remembered
+def _prefix(stack: cdk.Stack) -> str:
+    return f"{node_of(stack).path}/"
 
 
 def label(scope: Construct, *more: str, longest: int = _LONGEST_LABEL) -> str:
@@ -31,13 +40,13 @@ def label(scope: Construct, *more: str, longest: int = _LONGEST_LABEL) -> str:
 
 def physical_name(scope: Construct, *more: str) -> str:
     """A name of at most 209 characters that is unique in the account and Region."""
-    return f"{cdk.Aws.STACK_NAME}-{label(scope, *more)}"
+    return f"{STACK_NAME}-{label(scope, *more)}"
 
 
 def short_name(scope: Construct, longest: int) -> str:
     """A unique name for limits that a stack's name could exceed. It then holds the stack's UUID instead."""
-    stack_name = cdk.Stack.of(scope).stack_name
-    length = _LONGEST_STACK_NAME if cdk.Token.is_unresolved(stack_name) else len(stack_name)
+    stack_name = stack_of(scope).stack_name
+    length = _LONGEST_STACK_NAME if is_token(stack_name) else len(stack_name)
     if length + 1 + len(label(scope)) <= longest:
         return physical_name(scope)
     uuid = cdk.Fn.select(2, cdk.Fn.split("/", cdk.Aws.STACK_ID))

@@ -7,9 +7,10 @@ from aws_cdk import aws_iam as iam, aws_kms as kms, aws_sns as sns
 from constructs import Construct
 
 from safe_deploy import options
-from safe_deploy._cdk import acknowledge, before_synth, properties, resource_of, same, warn
+from safe_deploy._cdk import acknowledge, before_synth, identity, properties, resource_of, same, warn
 from safe_deploy._inventory import Inventory, check_at_synth
 from safe_deploy._names import digest
+from safe_deploy.budget.objective import Severity
 
 _CLOUDWATCH = "cloudwatch.amazonaws.com"
 
@@ -59,6 +60,7 @@ class Pager(Construct):
             options.refuse_together("page_topic and ticket_topic", "set the key on your topics.", key=key)
         super().__init__(scope, id)
 
+        self._arns: dict[tuple[str, Severity], str] = {}
         self.key = key
         if not (page_topic and ticket_topic):
             self.key = key or kms.Key(self, "Key", description="Encrypts pages and tickets", enable_key_rotation=True)
@@ -71,10 +73,22 @@ class Pager(Construct):
         self._subscribe("Ticket", self.ticket_topic, tickets)
         check_at_synth(self, self._warn_if_unheard)
 
-    @staticmethod
-    def owns(topic: sns.ITopic) -> bool:
-        """Whether this app defines `topic`, so that its policy and subscribers can be seen."""
-        return isinstance(topic, sns.Topic)
+    def _topic_arn_for(self, stack: cdk.Stack, severity: Severity) -> str:
+        """The topic for alarms in `stack`. They publish only within their Region, and ours admit one account."""
+        key = (identity(stack), severity)
+        if key not in self._arns:
+            topic = self.page_topic if severity == "page" else self.ticket_topic
+            env = topic.env
+            places = [("Region", stack.region, env.region), ("account", stack.account, env.account)]
+            for what, ours, theirs in places if isinstance(topic, sns.Topic) else places[:1]:
+                if ours != theirs and not options.is_token(ours) and not options.is_token(theirs):
+                    remedy = (
+                        f"its topics are in {what} {theirs}, so alarms in {ours} cannot publish to them. "
+                        "Create a Pager there."
+                    )
+                    raise options.OptionError("pager", self, remedy)
+            self._arns[key] = topic.topic_arn
+        return self._arns[key]
 
     def _create(self, id: str) -> sns.ITopic:
         topic = sns.Topic(self, id, master_key=self.key, enforce_ssl=True)
@@ -84,7 +98,7 @@ class Pager(Construct):
     def _adopt(self, option: str, topic: sns.ITopic) -> sns.ITopic:
         if topic.master_key:
             self._share_key(option, topic.master_key)
-        if self.owns(topic):
+        if isinstance(topic, sns.Topic):
             before_synth(resource_of(topic, sns.CfnTopic), lambda: _allow_in_existing_policy(topic))
             check_at_synth(self, lambda inventory: _shuts_out_cloudwatch(inventory, topic))
         else:
@@ -132,7 +146,7 @@ class Pager(Construct):
             ("page", self.page_topic, "emails or webhooks"),
             ("ticket", self.ticket_topic, "ticket_emails or ticket_webhooks"),
         ):
-            if self.owns(topic) and not inventory.where(sns.CfnSubscription, "topic_arn", topic.topic_arn):
+            if isinstance(topic, sns.Topic) and not inventory.where(sns.CfnSubscription, "topic_arn", topic.topic_arn):
                 warn(
                     self,
                     f"no-{kind}-subscriber",
@@ -167,10 +181,10 @@ def _shuts_out_cloudwatch(inventory: Inventory, topic: sns.ITopic) -> Iterator[s
     """A key or policy that was attached around the topic's construct, where we cannot amend it."""
     if not topic.master_key and resource_of(topic, sns.CfnTopic).kms_master_key_id:
         yield f"{topic.node.path} has a key that cannot be opened to CloudWatch. Pass an aws_kms.Key as its master_key."
-    for policy in inventory.of_type("AWS::SNS::TopicPolicy", "AWS::SNS::TopicInlinePolicy"):
+    for policy in inventory.in_stack(topic.stack, sns.CfnTopicPolicy, sns.CfnTopicInlinePolicy):
         found = properties(policy)
         applies = topic.stack.resolve(topic.topic_arn) in found.get("topics", [found.get("topicArn")])
-        if applies and same(policy.stack, topic.stack) and _CLOUDWATCH not in str(found):
+        if applies and _CLOUDWATCH not in str(found):
             yield (
                 f"{policy.node.path} keeps alarms from publishing to {topic.node.path}. "
                 f"Allow {_CLOUDWATCH} sns:Publish in it."

@@ -66,7 +66,9 @@ class Service(Construct):
         self.dashboard = cloudwatch.Dashboard(
             self, "Dashboard", dashboard_name=f"{physical_name(self)}-{cdk.Aws.REGION}"
         )
-        self.dashboard.add_widgets(_dashboard.header(title(self), owner, runbook))
+        self._widget = _dashboard.Rows()
+        self.dashboard.add_widgets(self._widget)
+        self._widget.rows.append(_dashboard.header(title(self), owner, runbook))
 
     def add_api(self, id: str, *, function: lambda_.Function, **options: Any) -> Api:
         """A REST API with a canary, and availability and latency SLOs."""
@@ -78,14 +80,14 @@ class Service(Construct):
         """A queue with a dead-letter queue, alarms, and a canary on its worker."""
         queue = WorkQueue(self, id, worker=worker, **self._shared | options)
         self._show(queue, queue.release, alarms=queue.alarms)
-        self.dashboard.add_widgets(_dashboard.queue_row(title(queue), queue.dead_letter_queue, queue.queue))
+        self._widget.rows.append(_dashboard.queue_row(title(queue), queue.dead_letter_queue, queue.queue))
         return queue
 
     def add_function(self, id: str, *, function: lambda_.Function, **options: Any) -> AsyncFunction:
         """A canary, an availability SLO and a failure queue, for a function that you give triggers."""
         added = AsyncFunction(self, id, function=function, **self._shared | options)
         self._show(added, added.release, [added.slo], added.alarms)
-        self.dashboard.add_widgets(_dashboard.queue_row(title(added), added.failure_queue))
+        self._widget.rows.append(_dashboard.queue_row(title(added), added.failure_queue))
         return added
 
     def add_slo(self, id: str, *, sli: Sli, **options: Any) -> Slo:
@@ -106,5 +108,4 @@ class Service(Construct):
         if release and release not in self._shown:
             self._shown.append(release)
             rows.append(_dashboard.release_row(release))
-        for row in rows:
-            self.dashboard.add_widgets(row)
+        self._widget.rows += rows

@@ -84,7 +84,7 @@ def test_alarms_are_fresh_for_each_version_and_never_mix_sources(stack):
 def test_lambda_metrics_use_the_dimensions_that_aws_publishes(stack):
     release(stack)
     alias = {"FunctionName": "<Fn>", "Resource": "<Fn>:live"}
-    assert metrics_read(props(stack, "CloudWatch::Alarm", "ReleaseCrashesFast")["Metrics"]) == [
+    assert metrics_read(props(stack, "CloudWatch::Alarm", "ReleaseCrashesGross")["Metrics"]) == [
         ("AWS/Lambda", name, "Sum", dimensions)
         for dimensions in (alias | {"ExecutedVersion": "<FnCurrentVersion>"}, alias)
         for name in ("Errors", "Invocations")
@@ -97,7 +97,7 @@ def test_lambda_metrics_use_the_dimensions_that_aws_publishes(stack):
 def test_the_canary_and_its_short_window_outlast_a_hung_call(stack, timeout, minutes, window):
     release(stack, function(stack, timeout=timeout))
     assert group(stack)["DeploymentConfigName"].endswith(f"{minutes}Minutes")
-    assert props(stack, "CloudWatch::Alarm", "ReleaseCrashesFast")["Metrics"][0]["MetricStat"]["Period"] == window
+    assert props(stack, "CloudWatch::Alarm", "ReleaseCrashesGross")["Metrics"][0]["MetricStat"]["Period"] == window
 
 
 def test_custom_rollouts_share_one_configuration_and_predefined_ones_need_none(stack):
@@ -302,7 +302,7 @@ def test_a_watched_function_url_is_accepted(stack):
     made = release(stack, function(stack, runtime=NODE))
     made.alias.add_function_url()
     made.watch(Sli.function_url(made.alias))
-    assert "Url5xxCount" in str(props(stack, "CloudWatch::Alarm", "ReleaseDoor1Fast"))
+    assert "Url5xxCount" in str(props(stack, "CloudWatch::Alarm", "ReleaseDoor1Gross"))
 
 
 def test_the_users_alarms_join_ours_up_to_ten(stack):

@@ -122,7 +122,7 @@ def test_the_metrics_it_prints_are_the_ones_the_alarms_read(released, run):
         for namespace, name, _, dimensions in metrics_read(alarm["Properties"]["Metrics"])
         if namespace != "AWS/Lambda"
     ]
-    assert len(read) == 12
+    assert len(read) == 15
     assert [each for each in read if each not in printed] == []
     assert line["_aws"]["Timestamp"] > 1e12  # milliseconds
 

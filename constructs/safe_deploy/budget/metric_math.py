@@ -25,11 +25,12 @@ Queries = Mapping[str, Series | str]
 
 @dataclass(frozen=True)
 class Rule:
-    """An alarm's condition: the query with the id `value` passes `threshold` in `periods` periods running."""
+    """An alarm's condition: the query `value` passes `threshold` in `breaches` of the last `periods`."""
 
     queries: Queries
     period: int
     threshold: float
+    breaches: int = 1
     periods: int = 1
     on_silence: bool = False
     """Breach at or below the threshold and on missing data, instead of above it."""

@@ -25,11 +25,13 @@ class Tier:
     share: float
     long_minutes: int
     short_minutes: int
+    calm_windows: int
+    """The calm short windows that it takes to recover, so that a marginal incident does not page at every dip."""
 
 
-FAST = Tier("Fast", "page", 0.02, 60, 5)
-SLOW = Tier("Slow", "page", 0.05, 360, 30)
-LEAK = Tier("Leak", "ticket", 0.10, 4320, 360)
+FAST = Tier("Fast", "page", 0.02, 60, 5, calm_windows=3)
+SLOW = Tier("Slow", "page", 0.05, 360, 30, calm_windows=2)
+LEAK = Tier("Leak", "ticket", 0.10, 4320, 360, calm_windows=1)
 TIERS = (FAST, SLOW, LEAK)
 
 

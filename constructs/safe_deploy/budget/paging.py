@@ -29,8 +29,13 @@ def long_window(counts: Queries, objective: Objective, tier: Tier) -> Rule:
 
 
 def short_window(counts: Queries, objective: Objective, tier: Tier) -> Rule:
-    """The budget is still burning that fast."""
-    return Rule({**counts, "value": "bad / total"}, tier.short_minutes * 60, objective.error_ratio(tier))
+    """The budget is still burning that fast, or just was."""
+    return Rule(
+        {**counts, "value": "bad / total"},
+        tier.short_minutes * 60,
+        objective.error_ratio(tier),
+        periods=tier.calm_windows,
+    )
 
 
 def silence(counts: Queries, expected_rpm: float | None) -> Rule:
@@ -40,7 +45,8 @@ def silence(counts: Queries, expected_rpm: float | None) -> Rule:
     # Many short periods, not one long one: CloudWatch looks a few periods further back before it accepts silence.
     period_minutes = 1 if minutes < _DAY_MINUTES else 60
     queries = {**counts, "value": counts["total"]}
-    return Rule(queries, period_minutes * 60, 0, math.ceil(minutes / period_minutes), on_silence=True)
+    periods = math.ceil(minutes / period_minutes)
+    return Rule(queries, period_minutes * 60, 0, periods, periods, on_silence=True)
 
 
 def failing_worker(queue_name: str, batch_seconds: float, max_receives: int) -> Rule:
@@ -49,4 +55,4 @@ def failing_worker(queue_name: str, batch_seconds: float, max_receives: int) -> 
     Three periods, each long enough for a batch, keep a burst that is still being worked on from counting.
     """
     queries = {**undeleted(queue_name), "value": f"IF(bad > {max_receives}, bad, 0) / total"}
-    return Rule(queries, max(120, whole_minutes(batch_seconds)), 0.5, periods=3)
+    return Rule(queries, max(120, whole_minutes(batch_seconds)), 0.5, breaches=3, periods=3)

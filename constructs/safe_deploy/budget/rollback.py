@@ -1,13 +1,17 @@
 """The rules that stop a release. docs/rules.md explains them."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from safe_deploy.budget.metric_math import Queries, Rule, Series, literal, surprise, whole_minutes
-from safe_deploy.budget.objective import FAST, Objective
+from safe_deploy.budget.objective import Objective
 from safe_deploy.budget.rollout import Rollout
 from safe_deploy.budget.sources import Alias, undeleted
 
 _TOLERANCE = 1.25  # how much worse than the old version a new one may be
+_GROSS_RATE = 0.05
+_DOUBTFUL_REQUESTS = 3000
 
 
 @dataclass(frozen=True)
@@ -30,18 +34,16 @@ class Judge:
 
     def crashes(self) -> dict[str, Rule]:
         """Exceptions and timeouts, as Lambda counts them."""
-        counts = [side.lambda_metric(name) for side in (self._new, self._alias) for name in ("Errors", "Invocations")]
-        return self._two_windows("Crashes", self._against_old(self.objective, *counts), fast=5, whole=3.5)
+        return self._two_windows("Crashes", self._counts(Alias.lambda_metric, "Errors", "Invocations"))
 
     def failures(self) -> dict[str, Rule]:
         """Failures that the handler returns, as the wrapper counts them."""
-        counts = [side.wrapper_metric(name) for side in (self._new, self._alias) for name in ("Failures", "Requests")]
-        return self._two_windows("Failures", self._against_old(self.objective, *counts), fast=5, whole=3.5)
+        return self._two_windows("Failures", self._wrapper_counts("Failures"))
 
     def slow_calls(self, objective: Objective) -> dict[str, Rule]:
-        """Slow calls, as the wrapper counts them. Two minutes running, to let cold starts pass."""
-        counts = [side.wrapper_metric(name) for side in (self._new, self._alias) for name in ("Slow", "Requests")]
-        return {"Latency": Rule(self._against_old(objective, *counts), 60, 1.5, periods=2)}
+        """Slow calls, as the wrapper counts them. It takes two minutes with them, to let cold starts pass."""
+        queries = self._against_old(self._wrapper_counts("Slow"), objective.budget, 60)
+        return {"Latency": Rule(queries, 60, 1.5, breaches=2, periods=2 + self._spare_minutes)}
 
     def slow_durations(self, threshold_ms: float) -> dict[str, Rule]:
         """Latency without the wrapper. Lambda's `Duration` has percentiles but no count above a threshold."""
@@ -53,12 +55,12 @@ class Judge:
             "na": self._alias.lambda_metric("Invocations"),
             "value": f"IF(nc >= 3 AND tail > {literal(threshold_ms)}, tc / nc, 0) / ((ta - tc) / (na - nc))",
         }
-        return {"Latency": Rule(queries, 60, 2, periods=3)}
+        return {"Latency": Rule(queries, 60, 2, breaches=3, periods=3 + self._spare_minutes)}
 
     def front_door(self, counts: Queries) -> dict[str, Rule]:
         """Failures counted in front of the function, where versions cannot be told apart."""
         queries = {**counts, "nc": self._new.lambda_metric("Invocations")}
-        return self._against_before(queries, failed="bad", could_explain="nc")
+        return self._against_before(queries, failed="bad")
 
     def queue_door(self, queue_name: str, batch_size: int, batch_window_seconds: float) -> dict[str, Rule]:
         """Deliveries that were not deleted, less those that may still be waiting for a batch or running."""
@@ -70,31 +72,75 @@ class Judge:
             "batch": f"IF(total < {batch_size} * na, total / (na + 0.000001), {batch_size})",
             "lost": f"bad - batch * (running + 1) - total * {literal(batch_window_seconds)} / PERIOD(total)",
         }
-        return self._against_before(queries, failed="lost", could_explain="batch * nc")
+        return self._against_before(queries, failed="lost")
 
-    def _against_old(self, objective: Objective, fc: Series, nc: Series, fa: Series, na: Series) -> Queries:
-        """Score the new version's `fc` failures in `nc` requests against the old version, or the objective if laxer."""
-        odds = (100 - self.rollout.percent) / self.rollout.percent
-        # Once the new version has well over its first share, it is held only to the rate that would page.
-        paging, budget = literal(objective.error_ratio(FAST)), literal(objective.budget)
-        rate = f"IF(nc > 10 + no / {literal(odds / 1.5)}, {paging}, {budget})"
-        # A window reaches back before the deploy and dilutes the old version's rate, hence the floor of 1 / odds.
-        share = f"IF({literal(odds)} * nc > no, nc / (ABS(no) + 1), 1 / {literal(odds)})"
+    @property
+    def _spare_minutes(self) -> int:
+        """Periods to add to an alarm on single minutes: the newest are empty while calls run and metrics travel."""
+        return 1 + int(self.timeout_seconds // 60)
+
+    @property
+    def _short_window(self) -> int:
+        """A call is stamped with its start but reported at its end, so a window must outlast a hung call."""
+        return whole_minutes(self.timeout_seconds + 90)
+
+    def _counts(self, metric: Callable[[Alias, str], Series], failures: str, requests: str) -> Queries:
+        """The failures and requests of the new version, `fc` and `nc`, and of the whole alias, `fa` and `na`."""
+        new, alias = self._new, self._alias
         return {
-            "fc": fc,
-            "nc": nc,
-            "fa": fa,
-            "na": na,
-            "no": "na - nc",
-            "slo": f"nc * {rate}",
-            "old": f"{_TOLERANCE} * (fa - fc) * {share}",
-            "expected": "IF(old > slo, old, slo) + 0.000001",
-            "value": f"IF(fc > expected, {surprise('fc', 'expected')}, 0)",
+            "fc": metric(new, failures),
+            "nc": metric(new, requests),
+            "fa": metric(alias, failures),
+            "na": metric(alias, requests),
         }
 
-    def _against_before(self, counts: Queries, failed: str, could_explain: str) -> dict[str, Rule]:
-        """Score `failed` against the previous window's ratio, while the new version could explain the excess."""
-        blamed = f"{failed} > expected AND {failed} - expected < 1.2 * {could_explain}"
+    def _wrapper_counts(self, failures: str) -> Queries:
+        """The same, with the most records that failed in one call."""
+        return {
+            **self._counts(Alias.wrapper_metric, failures, "Requests"),
+            "burst": self._new.wrapper_metric(failures, "Maximum"),
+        }
+
+    def _two_windows(self, name: str, counts: Queries) -> dict[str, Rule]:
+        """A short window for gross faults, and a long one for subtle ones."""
+        rollout, budget, short = self.rollout, self.objective.budget, self._short_window
+        # A window over many linear steps could not tell which share of the traffic a shared outage met.
+        long = 60 * (min(rollout.minutes, max(4, 2 * rollout.step_minutes)) if rollout.is_linear else rollout.minutes)
+        return {
+            f"{name}Gross": Rule(self._against_old(counts, max(budget, _GROSS_RATE), short), short, 5),
+            f"{name}Subtle": Rule(self._against_old(counts, budget, long), long, 3.5),
+        }
+
+    def _against_old(self, counts: Queries, allowed_rate: float, window: int) -> Queries:
+        """Score the new version's failures against the old version's, or against `allowed_rate` if that is laxer."""
+        first = self.rollout.percent / 100
+        # The highest share that the new version can have had. A window reaches back to smaller steps, and to none.
+        steps = math.ceil(window / 60 / self.rollout.step_minutes) + 1 if self.rollout.is_linear else 0
+        highest = f"nc / na + {literal(first * steps / 2)}" if steps else "nc / na"
+        doubts = [
+            # Failures come in clusters, so heavy traffic spends its surplus of evidence on not being fooled by one.
+            f"((1 + nc / {_DOUBTFUL_REQUESTS}) ^ 0.5)",
+            # The larger the new version's share, the less the old one's rate is known.
+            f"({literal(1 - min(first / (1 - first), 1 / 9))} + odds)",
+            # Records that fail in one call are one piece of evidence.
+            *(["IF(burst > 1, burst, 1)"] if "burst" in counts else []),
+        ]
+        return {
+            **counts,
+            "share": f"IF({highest} > {literal(first)}, {highest}, {literal(first)})",
+            "odds": "IF(share < 0.95, share / (1 - share), 19)",
+            "slo": f"{literal(allowed_rate)} * nc",
+            "old": f"{_TOLERANCE} * (fa - fc) * odds",
+            "expected": "IF(old > slo, old, slo) + 0.000001",
+            "value": f"IF(fc > expected, {surprise('fc', 'expected')}, 0) / ({' * '.join(doubts)})",
+        }
+
+    def _against_before(self, counts: Queries, failed: str) -> dict[str, Rule]:
+        """Score `failed` against the previous window's ratio, once the new version has traffic.
+
+        Its calls only open the gate: they come from another source, which may be minutes behind.
+        """
+        blamed = f"nc > 0 AND {failed} > expected"
         queries = {
             **counts,
             "slo": f"{literal(self.objective.budget)} * total",
@@ -103,14 +149,4 @@ class Judge:
             # Dividing by the total drops a window whose counts are late, instead of reading it as healthy.
             "value": f"IF({blamed}, {surprise(failed, 'expected')}) * total / total",
         }
-        return self._two_windows("", queries, fast=6, whole=6)
-
-    def _two_windows(self, name: str, queries: Queries, fast: float, whole: float) -> dict[str, Rule]:
-        """A short window for gross faults, and the whole rollout for subtle ones.
-
-        A call is stamped with its start but reported at its end, so the short window must outlast a hung call.
-        """
-        return {
-            f"{name}Fast": Rule(queries, whole_minutes(self.timeout_seconds + 90), fast),
-            f"{name}Whole": Rule(queries, self.rollout.minutes * 60, whole),
-        }
+        return {"Gross": Rule(queries, self._short_window, 6), "Subtle": Rule(queries, self.rollout.minutes * 60, 6)}

@@ -46,7 +46,7 @@ class Data(Protocol):
 
 
 class Sample(NamedTuple):
-    """In each bin, `counts` samples had this `value`. They are stamped there, but reported `late` minutes afterwards."""
+    """In each bin, `counts` samples had this `value`. They are stamped there, but reported `late` minutes after."""
 
     value: float
     counts: Array

@@ -3,10 +3,10 @@
 from importlib import resources
 from pathlib import Path
 
-import aws_cdk as cdk
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
+from safe_deploy._cdk import stack_of, stage_of
 from safe_deploy._names import digest
 
 PACKAGE = "safe_deploy_runtime"
@@ -19,11 +19,8 @@ def bundle(
     package = resources.files(PACKAGE)
     files = {str(Path(folder, PACKAGE, f"{name}.py")): (package / f"{name}.py").read_text("utf-8") for name in modules}
     files |= extra or {}
-    stage = cdk.Stage.of(scope)
-    if stage is None:
-        raise ValueError(f"{scope.node.path} must be inside an aws_cdk.App")
     # Beside the assets, because with staging off they are read from here after the app has exited.
-    root = Path(stage.asset_outdir, "safe-deploy", digest(repr(files), 16))
+    root = Path(stage_of(stack_of(scope)).asset_outdir, "safe-deploy", digest(repr(files), 16))
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(text.encode())

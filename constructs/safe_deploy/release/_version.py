@@ -7,13 +7,15 @@ import aws_cdk as cdk
 from aws_cdk import aws_lambda as lambda_, aws_s3_assets as s3_assets
 
 from safe_deploy import options
-from safe_deploy._cdk import before_synth, logical_id, properties, resource_of, same, warn
+from safe_deploy._cdk import before_synth, logical_id, node_of, properties, resource_of, same, stack_of, stage_of, warn
 from safe_deploy._inventory import find_early
 from safe_deploy._names import digest
 from safe_deploy.budget.sources import ALIAS
 
 
-def publish(function: lambda_.Function, release_id: str | None) -> lambda_.Version:
+def publish(
+    function: lambda_.Function, release_id: str | None, own_layer: lambda_.LayerVersion | None
+) -> lambda_.Version:
     """The current version, retained, and renewed whenever the code, settings, layers or `release_id` change."""
     version = function.current_version
     version.apply_removal_policy(cdk.RemovalPolicy.RETAIN)
@@ -22,7 +24,7 @@ def publish(function: lambda_.Function, release_id: str | None) -> lambda_.Versi
     def stamp() -> None:
         # CDK's id for the version misses layers without a feature flag, and can change while the function does not,
         # which Lambda refuses. Writing all that counts into the environment makes the two change together.
-        inputs = [logical_id(resource_of(version, lambda_.CfnVersion)), _layers(resource), release_id]
+        inputs = [logical_id(resource_of(version, lambda_.CfnVersion)), _layers(function, own_layer), release_id]
         function.add_environment("SAFE_DEPLOY_RELEASE", digest(json.dumps(inputs, sort_keys=True), 16))
 
     before_synth(resource, stamp)
@@ -30,25 +32,22 @@ def publish(function: lambda_.Function, release_id: str | None) -> lambda_.Versi
     return version
 
 
-def _layers(function: lambda_.CfnFunction) -> list[object]:
+def _layers(function: lambda_.Function, own: lambda_.LayerVersion | None) -> list[object]:
     """The properties of each layer that the app defines. The ARN of any other is in CDK's id already."""
-    found: list[object] = []
-    for arn in function.stack.resolve(function.layers) or ():
-        if isinstance(arn, dict) and "Ref" in arn:
-            layers = find_early(function, lambda_.CfnLayerVersion, arn["Ref"])
-            found += [
-                properties(layer) for layer in [each for each in layers if same(each.stack, function.stack)] or layers
-            ]
-    return found
+    stack = stack_of(function)
+    known = (
+        {logical_id(resource): [resource] for resource in [resource_of(own, lambda_.CfnLayerVersion)]} if own else {}
+    )
+    arns = stack.resolve(resource_of(function, lambda_.CfnFunction).layers) or ()
+    ids = [arn["Ref"] for arn in arns if isinstance(arn, dict) and "Ref" in arn]
+    return [
+        properties(layer) for id in ids for layer in known.get(id) or find_early(lambda_.CfnLayerVersion, id, stack)
+    ]
 
 
 def _warn_of_caches(function: lambda_.Function) -> None:
-    asset, stage = function.node.try_find_child("Code"), cdk.Stage.of(function)
-    if (
-        isinstance(asset, s3_assets.Asset)
-        and stage
-        and next(Path(stage.outdir, asset.asset_path).rglob("__pycache__"), None)
-    ):
+    asset, stage = node_of(function).try_find_child("Code"), stage_of(stack_of(function))
+    if isinstance(asset, s3_assets.Asset) and next(Path(stage.outdir, asset.asset_path).rglob("__pycache__"), None):
         warn(
             function,
             "bytecode-in-asset",
@@ -81,8 +80,8 @@ def _is_live_alias(construct: object, function: lambda_.Function) -> bool:
 
 def _find_alias(function: lambda_.Function) -> lambda_.Alias | None:
     # Only where aliases are usually put, to keep synth quick. The check at synth names one that is elsewhere.
-    version = function.node.try_find_child("CurrentVersion")
-    if version is None and function.node.try_find_child("$LATEST") is None:
+    version = node_of(function).try_find_child("CurrentVersion")
+    if version is None and node_of(function).try_find_child("$LATEST") is None:
         return None
     for scope in [*function.node.scopes, *filter(None, [version])]:
         for child in scope.node.children:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import aws_cdk as cdk
-from aws_cdk import aws_cloudwatch as cloudwatch, aws_lambda as lambda_, aws_sqs as sqs
+from aws_cdk import aws_cloudwatch as cloudwatch, aws_lambda as lambda_, aws_scheduler as scheduler, aws_sqs as sqs
 from constructs import IConstruct
 
-from safe_deploy._cdk import logical_id, properties, resource_of, same
+from safe_deploy._cdk import logical_id, properties, remembered, resource_of, same, stack_of
 from safe_deploy._inventory import Inventory
 from safe_deploy.budget.rollout import Rollout
 from safe_deploy.budget.sources import ALIAS
@@ -18,6 +18,7 @@ BYPASS_RULE = "SafeDeploy::trigger-bypasses-canary"
 UNWATCHED_RULE = "SafeDeploy::returned-failures-unwatched"
 
 
+@remembered
 def _bare(function: lambda_.Function) -> tuple[str, ...]:
     resource = resource_of(function, lambda_.CfnFunction)
     return function.function_arn, function.function_name, resource.ref, resource.attr_arn
@@ -51,7 +52,7 @@ def _triggers(inventory: Inventory, function: lambda_.Function, target: lambda_.
     qualifier = target.alias_name if isinstance(target, lambda_.Alias) else None if is_bare else ""
     urls = inventory.where(lambda_.CfnUrl, "target_function_arn", *_bare(function))
     # A schedule calls through a role, so no permission gives it away.
-    schedules = inventory.of_type("AWS::Scheduler::Schedule")
+    schedules = inventory.in_stack(stack_of(function), scheduler.CfnSchedule)
     return [
         *inventory.where(lambda_.CfnPermission, "function_name", *names),
         *inventory.where(lambda_.CfnEventSourceMapping, "function_name", *names),
@@ -59,8 +60,7 @@ def _triggers(inventory: Inventory, function: lambda_.Function, target: lambda_.
         *(
             each
             for each in schedules
-            if same(each.stack, function.stack)
-            and properties(each)["target"]["arn"] == function.stack.resolve(target.function_arn)
+            if properties(each)["target"]["arn"] == function.stack.resolve(target.function_arn)
         ),
     ]
 
@@ -109,11 +109,11 @@ def unseen_failures(
 
 
 def _reads_a_queue(inventory: Inventory, mapping: lambda_.CfnEventSourceMapping) -> bool:
+    if "SqsEventSource" in mapping.node.path:
+        return True
     source = mapping.stack.resolve(mapping.event_source_arn)
-    return (
-        ":sqs:" in str(source)
-        or any(inventory.named(sqs.CfnQueue, id) for id in _references(source))
-        or "SqsEventSource" in mapping.node.path
+    return ":sqs:" in str(source) or any(
+        inventory.named(sqs.CfnQueue, id, stack_of(mapping)) for id in _references(source)
     )
 
 
@@ -146,7 +146,11 @@ def cycle(inventory: Inventory, start: IConstruct, alias: lambda_.Alias) -> Iter
 
 
 def _needs(inventory: Inventory, resource: cdk.CfnResource) -> Iterator[cdk.CfnResource]:
-    referred = [each for id in _references(properties(resource)) for each in inventory.named(cdk.CfnResource, id)]
+    referred = [
+        each
+        for id in _references(properties(resource))
+        for each in inventory.named(cdk.CfnResource, id, stack_of(resource))
+    ]
     for needed in [*referred, *resource.obtain_dependencies()]:
         if isinstance(needed, cdk.CfnResource) and same(needed.stack, resource.stack):
             yield needed

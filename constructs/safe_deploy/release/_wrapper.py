@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterator
 
-import aws_cdk as cdk
 from aws_cdk import aws_iam as iam, aws_lambda as lambda_, aws_logs as logs
 from constructs import Construct
 
 from safe_deploy import options
-from safe_deploy._cdk import logical_id, properties, resource_of, singleton
+from safe_deploy._cdk import logical_id, properties, resource_of, same, singleton, stack_of
 from safe_deploy._inventory import Inventory, check_at_synth
 from safe_deploy.budget.metric_math import literal
 from safe_deploy.release._bundles import PACKAGE, bundle
@@ -24,19 +23,21 @@ def can_wrap(function: lambda_.Function) -> bool:
     return function.runtime.family == lambda_.RuntimeFamily.PYTHON and not signed
 
 
-def wrap(function: lambda_.Function, slow_ms: float) -> None:
+def wrap(function: lambda_.Function, slow_ms: float) -> lambda_.LayerVersion:
     """Add the layer, and point the handler at the wrapper."""
     resource = resource_of(function, lambda_.CfnFunction)
-    stack = cdk.Stack.of(function)
+    stack = stack_of(function)
     if len(stack.resolve(resource.layers) or ()) >= _MOST_LAYERS:
         raise options.OptionError(
             "wrapper", True, f"{function.node.path} has no room for a sixth layer. Drop one, or pass wrapper=False."
         )
-    function.add_layers(singleton(stack, "SafeDeployRuntime", _layer))
+    layer = singleton(stack, "SafeDeployRuntime", _layer)
+    function.add_layers(layer)
     function.add_environment("SAFE_DEPLOY_HANDLER", str(resource.handler))
     function.add_environment("SAFE_DEPLOY_SLOW_MS", literal(slow_ms))
     resource.handler = HANDLER
     check_at_synth(function, lambda inventory: _dropped_metrics(inventory, function))
+    return layer
 
 
 def _layer(scope: Construct, id: str) -> lambda_.LayerVersion:
@@ -46,16 +47,16 @@ def _layer(scope: Construct, id: str) -> lambda_.LayerVersion:
 
 def _dropped_metrics(inventory: Inventory, function: lambda_.Function) -> Iterator[str]:
     """The wrapper's metrics are log lines, so whatever stops those blinds the canary."""
-    logging = function.stack.resolve(resource_of(function, lambda_.CfnFunction).logging_config) or {}
+    logging = stack_of(function).resolve(resource_of(function, lambda_.CfnFunction).logging_config) or {}
     group = logging.get("logGroup")
-    groups = inventory.named(logs.CfnLogGroup, group.get("Ref", "")) if isinstance(group, dict) else []
+    groups = inventory.where(logs.CfnLogGroup, "log_group_class", "INFREQUENT_ACCESS", "DELIVERY")
     causes = {
         f"has the application log level {logging.get('applicationLogLevel')}. Use INFO": logging.get(
             "applicationLogLevel"
         )
         in ("WARN", "ERROR", "FATAL"),
         "logs to a group that extracts no metrics. Use the STANDARD class": any(
-            each.log_group_class not in (None, "STANDARD") for each in groups
+            same(each.stack, function.stack) and group == {"Ref": logical_id(each)} for each in groups
         ),
         "has a role that cannot write logs. Allow logs:CreateLogStream and logs:PutLogEvents": not _may_log(
             inventory, function.role
@@ -80,6 +81,6 @@ def _may_log(inventory: Inventory, role: iam.IRole | None) -> bool:
         return True
     policies = (
         str(properties(each))
-        for each in inventory.of_type("AWS::IAM::Policy", "AWS::IAM::ManagedPolicy", "AWS::IAM::RolePolicy")
+        for each in inventory.in_stack(role.stack, iam.CfnPolicy, iam.CfnManagedPolicy, iam.CfnRolePolicy)
     )
     return any(logical_id(resource) in policy and allows_logging(policy) for policy in policies)

@@ -10,7 +10,7 @@ from constructs import Construct
 
 from safe_deploy import options
 from safe_deploy._alarms import metric_alarm
-from safe_deploy._cdk import declare_traffic, resource_of, same, seconds
+from safe_deploy._cdk import declare_traffic, node_of, resource_of, same, seconds, stack_of
 from safe_deploy._inventory import Inventory, check_at_synth
 from safe_deploy.budget import objective as objectives
 from safe_deploy.budget.metric_math import Rule
@@ -125,9 +125,9 @@ class CanaryRelease(Construct):
 
         self.function = function
         self.alias = _version.live_alias(function, alias)
-        if self.wrapped:
-            _wrapper.wrap(function, slow_ms)
-        self.version = _version.publish(function, release_id)
+        self.version = _version.publish(
+            function, release_id, _wrapper.wrap(function, slow_ms) if self.wrapped else None
+        )
         _Released(function, self)
 
         emergency = is_emergency(self)
@@ -154,7 +154,7 @@ class CanaryRelease(Construct):
     @staticmethod
     def of(function: lambda_.IFunction) -> "CanaryRelease | None":
         """The release of `function`, if it has one."""
-        marker = function.node.try_find_child(_Released.ID)
+        marker = node_of(function).try_find_child(_Released.ID)
         return marker.release if isinstance(marker, _Released) else None
 
     def metric(self, name: str, statistic: str = "Sum") -> cloudwatch.Metric:
@@ -218,7 +218,7 @@ class CanaryRelease(Construct):
         # With the version in its name, each release gets fresh alarms, and a fix never inherits ALARM.
         description = f"Rolls the release back: the new version {problem}. Between releases its state means nothing."
         self._stop_on(
-            [metric_alarm(self, id, rule, description, f"-v{self.version.version}") for id, rule in rules.items()]
+            [metric_alarm(self, id, rule, description, f"-v{self._judge.version}") for id, rule in rules.items()]
         )
 
     def _stop_on(self, alarms: Sequence[RollbackAlarm]) -> None:
@@ -276,7 +276,7 @@ def timeout_of(option: str, function: lambda_.Function, scope: Construct) -> flo
         lambda_.Function,
         "pass an aws_lambda.Function that this stack defines, not an alias or an import.",
     )
-    if not same(function.stack, cdk.Stack.of(scope)):
+    if not same(stack_of(function), stack_of(scope)):
         raise options.OptionError(
             option,
             function,

@@ -1,0 +1,72 @@
+"""The time and memory that synth and the drill take, each in a process of its own."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.tables import table
+
+_ROOT = Path(__file__).parents[1]
+_STACKS = {
+    "ours": "from stacks.checkout import CheckoutStack as Stack",
+    "by hand": "from benchmarks.by_hand import ByHandStack as Stack",
+}
+_SYNTH = """
+import sys, aws_cdk
+app = aws_cdk.App(outdir=sys.argv[1])
+for n in range(int(sys.argv[2])):
+    Stack(app, f"Service{n}", email="oncall@example.com")
+app.synth()
+"""
+
+
+class Cost(NamedTuple):
+    """What a process and its children took."""
+
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+
+def cost(*arguments: str) -> Cost:
+    """The best of three runs of Python with these arguments."""
+    costs = []
+    for _ in range(3):
+        started = time.perf_counter()
+        env = os.environ | {"CDK_VALIDATION": "false"}  # it costs both sides the same seconds, which would flatter us
+        process = subprocess.Popen(
+            [sys.executable, *arguments], cwd=_ROOT, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, arguments)
+        costs.append(Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024))
+    return Cost(*map(min, zip(*costs, strict=True)))
+
+
+def command(*arguments: str) -> Cost:
+    """The cost of `safe-deploy` with these arguments."""
+    return cost("-c", "import sys, safe_deploy.cli; sys.exit(safe_deploy.cli.main())", *arguments)
+
+
+def report() -> str:
+    """Synth at 1, 10 and 50 services, and the drill at 1 and 10."""
+    with tempfile.TemporaryDirectory() as folder:
+        synths = []
+        for count in (1, 10, 50):
+            ours, theirs = (
+                cost("-c", code + _SYNTH, f"{folder}/{name}{count}", str(count)).cpu_seconds
+                for name, code in _STACKS.items()
+            )
+            synths.append([count, f"{ours:.1f} s", f"{theirs:.1f} s", f"{ours / theirs:.2f}", "≤ 1.3"])
+        drills = []
+        for count, target in ((1, "≤ 5 s, 500 MB"), (10, "about 10 times the time")):
+            taken = command("drill", f"{folder}/ours{count}")
+            drills.append([count, f"{taken.seconds:.1f} s", f"{taken.megabytes:.0f} MB", target])
+    synth = table(["Synth CPU, services", "Ours", "By hand", "Ratio", "Target"], synths)
+    return f"{synth}\n\n{table(['Drill, stacks', 'Time', 'Memory', 'Target'], drills)}"
