@@ -90,6 +90,7 @@ def _notified(incident: dict[str, Any]) -> list[str]:
         f"{each['severity']} in {span(each['minutes'])}"
         + ("" if each["chance"] > 0.99 else f" ({_percent(each['chance'])})")
         + f" {'NOT DELIVERED by' if each['undelivered'] else 'to'} {'/'.join(each['topic'].split('/')[-2:])}"
+        + f", by {'/'.join(each['alarm'].split('/')[-2:])}"
         for each in by_topic.values()
     ]
 
