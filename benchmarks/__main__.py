@@ -24,7 +24,13 @@ def _paging() -> str:
 
 
 # Speed first: a child's peak memory includes that of the process which started it.
-PARTS = {"speed": speed.report, "wrapper": wrapper.report, "rollbacks": _rollbacks, "paging": _paging}
+PARTS = {
+    "speed": speed.report,
+    "review": speed.review,
+    "wrapper": wrapper.report,
+    "rollbacks": _rollbacks,
+    "paging": _paging,
+}
 
 if unknown := set(sys.argv[1:]) - set(PARTS):
     sys.exit(f"There is no part {unknown.pop()}. Choose from {', '.join(PARTS)}.")

@@ -1,5 +1,6 @@
 """The time and memory that synth and the drill take, each in a process of its own."""
 
+import json
 import os
 import subprocess
 import sys
@@ -7,6 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
+
+import yaml
 
 from benchmarks.tables import table
 
@@ -22,6 +25,22 @@ for n in range(int(sys.argv[2])):
     Stack(app, f"Service{n}", email="oncall@example.com")
 app.synth()
 """
+_LARGE = """
+import sys, aws_cdk, safe_deploy as sd
+from stacks.checkout import CODE, RUNBOOK
+app = aws_cdk.App(outdir=sys.argv[1])
+for n in range(int(sys.argv[2])):
+    stack = aws_cdk.Stack(app, f"Large{n}")
+    service = sd.Service(stack, "Shop", pager=sd.Pager(stack, "P", emails=["a@b.c"]), owner="a", runbook=RUNBOOK)
+    for m in range(6):
+        service.add_api(f"Api{m}", function=sd.Function(stack, f"A{m}", handler="a.b", **CODE))
+        service.add_queue(f"Jobs{m}", worker=sd.Function(stack, f"W{m}", handler="a.b", **CODE))
+    for m in range(500 - sum(isinstance(each, aws_cdk.CfnResource) for each in stack.node.find_all())):
+        aws_cdk.CfnResource(stack, f"Queue{m}", type="AWS::SQS::Queue")
+app.synth()
+"""
+# CDK's validator costs both sides the same seconds, which would flatter us.
+_ENV = os.environ | {"CDK_VALIDATION": "false"}
 
 
 class Cost(NamedTuple):
@@ -37,9 +56,8 @@ def cost(*arguments: str) -> Cost:
     costs = []
     for _ in range(3):
         started = time.perf_counter()
-        env = os.environ | {"CDK_VALIDATION": "false"}  # it costs both sides the same seconds, which would flatter us
         process = subprocess.Popen(
-            [sys.executable, *arguments], cwd=_ROOT, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            [sys.executable, *arguments], cwd=_ROOT, env=_ENV, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         )
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
@@ -52,6 +70,25 @@ def cost(*arguments: str) -> Cost:
 def command(*arguments: str) -> Cost:
     """The cost of `safe-deploy` with these arguments."""
     return cost("-c", "import sys, safe_deploy.cli; sys.exit(safe_deploy.cli.main())", *arguments)
+
+
+def review() -> str:
+    """The review of a template of 500 resources, as JSON and YAML, and of an assembly of ten."""
+    with tempfile.TemporaryDirectory() as folder:
+        rows = []
+        for count, target in ((1, "≤ 2 s"), (10, "about 10 times")):
+            subprocess.run(
+                [sys.executable, "-c", _LARGE, f"{folder}/{count}", str(count)],
+                cwd=_ROOT,
+                env=_ENV,
+                check=True,
+                capture_output=True,
+            )
+            rows.append([f"{count} x 500 resources", f"{command('review', f'{folder}/{count}').seconds:.1f} s", target])
+        as_yaml = Path(folder, "template.yaml")
+        as_yaml.write_text(yaml.safe_dump(json.loads(Path(folder, "1/Large0.template.json").read_bytes())))
+        rows.append(["500 resources, as YAML", f"{command('review', str(as_yaml)).seconds:.1f} s", "≤ 2 s"])
+    return table(["Review", "Time", "Target"], rows)
 
 
 def report() -> str:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from safe_deploy.options import OptionError
     from safe_deploy.pager import Pager
     from safe_deploy.release.canary import CanaryRelease
+    from safe_deploy.review_plugin import Review
     from safe_deploy.service import Service
     from safe_deploy.sli import Sli
     from safe_deploy.slo import Slo
@@ -23,6 +24,7 @@ __all__ = [
     "Function",
     "OptionError",
     "Pager",
+    "Review",
     "Rollout",
     "Service",
     "Sli",
@@ -38,6 +40,7 @@ _MODULES = {
     "Function": "function",
     "OptionError": "options",
     "Pager": "pager",
+    "Review": "review_plugin",
     "Rollout": "budget.rollout",
     "Service": "service",
     "Sli": "sli",

@@ -6,7 +6,7 @@ import aws_cdk as cdk
 from aws_cdk import aws_logs as logs
 from cdk_nag import AwsSolutionsChecks, ServerlessChecks
 
-from safe_deploy import Function, Rollout
+from safe_deploy import Function, Review, Rollout
 from stacks.checkout import CODE, CheckoutStack
 from support import RECOMMENDED_FLAGS, service
 
@@ -26,5 +26,5 @@ for flags in ({}, RECOMMENDED_FLAGS):
         access = logs.LogGroup(stack, "Access")
         two.add_api("Api", function=fn[3], wrapper=False, access_log_group=access, set_account_logging_role=True)
         two.add_queue("Jobs", worker=fn[4], wrapper=False)
-    cdk.Validations.of(app).add_plugins(AwsSolutionsChecks(app), ServerlessChecks(app))
+    cdk.Validations.of(app).add_plugins(Review(), AwsSolutionsChecks(app), ServerlessChecks(app))
     app.synth()

@@ -5,6 +5,7 @@ from functools import cache
 
 import aws_cdk as cdk
 import pytest
+from aws_cdk import aws_apigateway as apigateway, aws_cloudwatch_actions as actions
 
 from benchmarks import contenders
 from benchmarks.by_hand import ByHandStack
@@ -16,7 +17,7 @@ from safe_deploy.drill.verdicts import drill
 from safe_deploy.template.load import load
 from safe_deploy.testing import Drill, Outage, Release
 from stacks.checkout import CheckoutStack
-from support import props, resource, resources, template
+from support import contact, function, props, resource, resources, service, template
 
 
 @cache
@@ -174,3 +175,30 @@ def test_a_burn_rate_exists_only_for_the_windows_that_the_slo_publishes(ours, wi
 def test_an_ambiguous_target_lists_the_choices(ours):
     with pytest.raises(OptionError, match=r"exactly one release.*CheckoutApi.*CheckoutOrders"):
         Drill(ours).run(Release())
+
+
+def test_a_rollback_alarm_that_always_fires_is_no_protection(ours):
+    props(ours, "CloudWatch::Alarm", "CheckoutApiReleaseCrashesGross")["ComparisonOperator"] = "LessThanThreshold"
+    summary = report(ours)
+    assert not summary["passed"]
+    assert ("good release", "blocked") in {each[1:] for each in not_ok(summary)}
+
+
+def test_a_pager_that_always_fires_is_named(ours):
+    props(ours, "CloudWatch::Alarm", "CheckoutOrdersDepth")["Threshold"] = -1
+    well = report(ours)["targets"][-1]["incidents"][0]
+    assert (well["verdict"], well["advice"]) == ("noisy", "CheckoutOrdersDepth fires while nothing is wrong.")
+
+
+@pytest.mark.parametrize("detailed", [True, False])
+def test_an_alarm_on_one_method_needs_detailed_metrics(stack, detailed):
+    api = apigateway.RestApi(stack, "Api", deploy_options={"metrics_enabled": detailed})
+    method = api.root.add_method("GET")
+    alarm = method.metric_server_error(api.deployment_stage).create_alarm(
+        stack, "Errors", threshold=5, evaluation_periods=1
+    )
+    alarm.add_alarm_action(actions.SnsAction(contact(stack)["pager"].page_topic))
+    service(stack).add_queue("Jobs", worker=function(stack))
+    summary = report(template(stack))
+    paged = [each["incidents"][1]["verdict"] for each in summary["targets"] if each["name"] == "Api"]
+    assert (paged, len(summary["blind"])) == ((["ok"], 0) if detailed else ([], 1))

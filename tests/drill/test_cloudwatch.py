@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from safe_deploy.drill.cloudwatch import ALARM, INSUFFICIENT_DATA, KEEP, OK, CloudWatch, decide
-from safe_deploy.drill.metric_math import evaluate
 from safe_deploy.drill.series import Level, Sample, Samples
 from safe_deploy.drill.timeline import Timeline
 from safe_deploy.template.alarms import Metric, Queries, Statistic, alarms
+from safe_deploy.template.evaluation import evaluate
 from safe_deploy.template.load import load
 from safe_deploy.template.values import UnresolvedError
 

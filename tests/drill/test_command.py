@@ -28,7 +28,7 @@ def test_it_follows_alarms_across_stages_and_stacks(assembly, capsys):
     release, queue = json.loads(capsys.readouterr().out)["targets"]
     assert (release["traffic"], release["incidents"][1]["rollback_chance"]) == ("assumed", 1)
     assert queue["name"].startswith("Prod/Outer/Inner/")
-    assert queue["incidents"][0]["notified"][0]["topic"] == "Prod/Shared/Pager/Ticket"
+    assert queue["incidents"][1]["notified"][0]["topic"] == "Prod/Shared/Pager/Ticket"
     assert queue["notes"] == []
 
 
@@ -37,7 +37,7 @@ def test_names_stay_text_in_the_terminal_and_on_a_page_that_loads_nothing(assemb
     page = (tmp_path / "drill.html").read_text()
     assert r"<b>Shop\u202e" in capsys.readouterr().out
     assert "&lt;b&gt;Shop" in page
-    assert page.count("<svg") == 12
+    assert page.count("<svg") == 13
     assert not re.search(r"<script|src=|href=|url\(", page)
 
 

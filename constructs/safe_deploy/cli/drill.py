@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from safe_deploy.cli.console import COULD_NOT_RUN, FINE, FOUND_SOMETHING, add_parameter_option, say
+from safe_deploy.options import OptionError
 
 
 def add_to(commands: Any) -> None:
@@ -58,6 +59,8 @@ def _run(arguments: argparse.Namespace) -> int:
     settings = Settings(
         runs=arguments.runs, seed=arguments.seed, delay=arguments.delay, handler_ms=arguments.handler_ms
     )
+    if arguments.column and not arguments.traffic:
+        raise OptionError("--column", arguments.column, "it names a column of --traffic. Pass that too.")
     try:
         steady = None if arguments.rpm is None else Traffic.steady(arguments.rpm)
         traffic = read_traffic(arguments.traffic, arguments.column) if arguments.traffic else steady

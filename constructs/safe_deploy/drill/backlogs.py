@@ -65,6 +65,7 @@ def simulate(scene: Scene, queue: Queue, incident: Backlog) -> Outcome:
     curves = {"Messages waiting": waiting} if incident.stalled else {"Dead letters": given_up[:, 1:] * redriven}
     outcome = scene.conclude(published | scene.publisher.requests(calls), [calls], curves)
 
+    outcome.failed = failing[:, -1]  # messages, not attempts
     spare = capacity - scene.traffic.rpm
     backlog = total_at(sent - taken, timeline.position(np.array([[incident.minutes]])))[:, 0]
     outcome.figures = {
@@ -90,12 +91,7 @@ def _capacity(scene: Scene) -> float:
         mapping["ScalingConfig"]["MaximumConcurrency"],
         *([function["ReservedConcurrentExecutions"]] if function else []),
     ]
-    return (
-        min(each.number(_ACCOUNT_CONCURRENCY) for each in limits)
-        * 60_000
-        / scene.settings.handler_ms
-        * mapping["Enabled"].flag(True)
-    )
+    return min(each.number(_ACCOUNT_CONCURRENCY) for each in limits) * 60_000 / scene.settings.handler_ms
 
 
 def _serve(timeline: Timeline, sent: Array, room: Array, retention: float) -> tuple[Array, Array]:

@@ -1,17 +1,17 @@
 """Evaluate a template's alarms against simulated metrics."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 
-from safe_deploy.drill.metric_math import evaluate
 from safe_deploy.drill.series import Data, Samples, Windows
 from safe_deploy.drill.timeline import Array, Timeline
 from safe_deploy.template.alarms import Alarm, Metric, Queries, Statistic
-from safe_deploy.template.catalog import why_absent
+from safe_deploy.template.catalog import why_absent, why_empty
+from safe_deploy.template.evaluation import COMPARISONS, evaluate
 from safe_deploy.template.expressions import alarm_name
 from safe_deploy.template.graph import Graph
 from safe_deploy.template.stack import Resource
@@ -20,12 +20,6 @@ from safe_deploy.template.values import UnresolvedError
 OK, ALARM, INSUFFICIENT_DATA, KEEP = range(4)
 
 _STATES = {"OK": OK, "ALARM": ALARM, "INSUFFICIENT_DATA": INSUFFICIENT_DATA}
-_COMPARISONS: dict[str, Callable[[Array, float], Array]] = {
-    "GreaterThanThreshold": np.greater,
-    "GreaterThanOrEqualToThreshold": np.greater_equal,
-    "LessThanThreshold": np.less,
-    "LessThanOrEqualToThreshold": np.less_equal,
-}
 _EXTRA_PERIODS = 2  # AWS's examples fetch five periods to evaluate three; the real number is not published
 _POINTS_AT_ONCE = 400_000
 
@@ -72,6 +66,7 @@ class CloudWatch:
             key = (
                 statistic.metric,
                 statistic.stat,
+                statistic.unit,
                 windows.minutes,
                 windows.depth,
                 windows.on_time,
@@ -79,18 +74,20 @@ class CloudWatch:
             )
             found = self._fetched.get(key)
             if found is None:
-                found = self._data(statistic.metric, near).statistic(
-                    statistic.stat, windows, statistic.metric.namespace
-                )
+                found = self._data(statistic, near).statistic(statistic.stat, windows, statistic.metric.namespace)
                 if len(windows.times) == len(self.timeline.now):  # a long drill comes in pieces, which are not kept
                     self._fetched[key] = found
             return found
 
         return evaluate(queries, fetch, windows.shape, windows.minutes * 60)
 
-    def _data(self, metric: Metric, near: Resource) -> Data:
+    def _data(self, statistic: Statistic, near: Resource) -> Data:
+        metric = statistic.metric
         if metric in self.published:
-            return self.published[metric]
+            wrong_unit = (
+                statistic.unit and metric.namespace.startswith("AWS/") and why_empty(self.graph, statistic, near)
+            )
+            return Samples() if wrong_unit else self.published[metric]
         function = dict(metric.dimensions).get("FunctionName")
         # Another version or alias of the function in this incident gets no calls.
         idle = (
@@ -104,7 +101,7 @@ class CloudWatch:
 
     def _metric_alarm(self, alarm: Alarm) -> Array:
         resource, minutes, periods = alarm.resource, alarm.period / 60, alarm.periods
-        compare = _COMPARISONS.get(resource["ComparisonOperator"].text())
+        compare = COMPARISONS.get(resource["ComparisonOperator"].text())
         if compare is None or minutes != int(minutes):
             raise UnresolvedError(
                 "periods that are not whole minutes are not modelled"

@@ -49,6 +49,9 @@ class Release:
     def __post_init__(self) -> None:
         options.number("rate", self.rate, 0, 1)
         options.number("old_rate", self.old_rate, 0, 1)
+        options.instance(
+            "outage", self.outage or Outage(), Outage, "pass an Outage, such as Outage(0.3, minutes=3, start=2)."
+        )
         _check_fault(self.fault)
 
 

@@ -32,6 +32,10 @@ class Outcome:
     notifications: list[Notification] = field(default_factory=list)
     unmodelled: dict[str, str] = field(default_factory=dict)
     """Alarms that could have changed the outcome, and why each could not be evaluated."""
+    stop_minute: Array | None = None
+    """When a release was stopped, whether or not it was rolled back."""
+    already_firing: list[str] = field(default_factory=list)
+    """Alarms with actions that were in ALARM before the incident, and so could not announce it."""
     notes: list[str] = field(default_factory=list)
     figures: dict[str, Array] = field(default_factory=dict)
     """For a queue: `dead_letters`, `expired` and `drain_minutes`."""

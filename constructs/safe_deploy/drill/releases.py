@@ -62,6 +62,7 @@ def simulate(scene: Scene, release: Release, incident: incidents.Release) -> Out
     }
     outcome = scene.conclude(_publish(scene, new, old), (new, old), curves, stop if rolls_back else None)
     outcome.notes += notes
+    outcome.stop_minute = stop
     return outcome
 
 

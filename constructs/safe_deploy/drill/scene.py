@@ -162,6 +162,7 @@ class Scene:
         acting = cloudwatch.states(alarm) == ALARM
         if name := alarm.resource["ActionsSuppressor"].symbol:
             acting &= cloudwatch.state_or_calm(find_alarm(self.graph, name, alarm.resource), name) != ALARM
+        outcome.already_firing += [alarm.resource.title] * bool(acting[:, 0].mean() > 0.5)
         starts = np.pad(acting[:, 1:] & ~acting[:, :-1], ((0, 0), (1, 0)))
         minute = self.timeline.first(starts) + np.ceil(alarm.resource["ActionsSuppressorWaitPeriod"].number(0) / 60)
         for action in actions if starts.any() else ():

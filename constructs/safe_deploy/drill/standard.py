@@ -7,7 +7,7 @@ from typing import Literal
 from safe_deploy.drill.incidents import Backlog, Fault, Incident, Outage, Release, Silence
 from safe_deploy.drill.targets import Target
 
-Expectation = Literal["rollback", "no rollback", "page", "page or ticket"]
+Expectation = Literal["rollback", "no rollback", "page", "page or ticket", "quiet"]
 
 _TIMINGS = ("Latency", "IntegrationLatency", "TargetResponseTime", "Duration", "Slow", "UrlRequestLatency")
 _DAY = 1440
@@ -52,6 +52,7 @@ def _slo(target: Target) -> Iterator[Case]:
     what = "slowdown" if is_latency else "outage"
     budget, minutes = (slo.budget, slo.minutes) if slo else (0.001, 30 * _DAY)
     partial = min(0.1 * budget * minutes / 60, 0.75)  # a tenth of the budget an hour
+    yield Case("all is well", Outage(0), "quiet")
     yield Case(
         f"total {what}", Outage(fault=fault), "page", longer=Outage(minutes=360, fault=fault) if budget > 0.01 else None
     )
@@ -64,6 +65,7 @@ def _slo(target: Target) -> Iterator[Case]:
 
 
 def _queue(target: Target) -> Iterator[Case]:
+    yield Case("all is well", Backlog(), "quiet")
     yield Case("poison message", Backlog(poison=1), "page or ticket")
     yield Case("worker fails every message", Backlog(rate=1), "page or ticket")
     yield Case("stalled worker", Backlog(stalled=True), "page", longer=Backlog(stalled=True, minutes=2 * _DAY))

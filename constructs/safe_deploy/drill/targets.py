@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from safe_deploy.template import apis, functions
-from safe_deploy.template.alarms import Metric, readers
+from safe_deploy.template.alarms import Metric, by_dimension, readers
 from safe_deploy.template.catalog import why_absent
 from safe_deploy.template.functions import Release, Trigger
 from safe_deploy.template.graph import Graph
@@ -60,7 +60,7 @@ class Target:
 def find_targets(graph: Graph) -> tuple[list[Target], dict[str, str]]:
     """The targets, and the reasons why others cannot be modelled, by name."""
     finders = [
-        *((release.alias, _release_targets(graph, release)) for release in functions.releases(graph)),
+        *((release.alias, _release_targets(graph, release)) for release in functions.releases(graph).values()),
         *((slo.resource, _slo_target(graph, slo)) for slo in slos(graph).values()),
         *((queue, _queue_target(graph, queue)) for queue in graph.of_type("SQS::Queue")),
     ]
@@ -136,7 +136,16 @@ def _door(graph: Graph, resource: Resource) -> Door:
         more = [("TargetGroup", group.name) for group in functions.target_groups(graph, resource)]
     else:
         more = [("Stage", stage["StageName"].symbol) for stage in apis.stages(graph, resource)]
-    return Door(_DOOR_KINDS[key[0]], frozenset([frozenset([key]), *(frozenset([key, each]) for each in more)]))
+    # A route with metrics of its own is taken to carry the whole incident.
+    read = [
+        metric for alarm in by_dimension(graph).get(key, []) for metric in alarm.metrics if key in metric.dimensions
+    ]
+    routes = [
+        each.dimensions
+        for each in read
+        if dict(each.dimensions).keys() & {"Resource", "Route"} and not why_absent(graph, each, resource)
+    ]
+    return Door(_DOOR_KINDS[key[0]], frozenset([frozenset([key]), *(frozenset([key, each]) for each in more), *routes]))
 
 
 _DOOR_KINDS: dict[str, Literal["rest", "http", "alb"]] = {"ApiName": "rest", "ApiId": "http", "LoadBalancer": "alb"}
@@ -152,6 +161,8 @@ def _slo_target(graph: Graph, slo: Slo) -> Iterator[Target]:
     target = Target("slo", slo.resource.title, slo.resource, slo=slo, rpm=declared_rpm(slo.resource))
     if not slo.metrics:
         raise UnresolvedError("an SLO on a service that Application Signals discovers is not modelled")
+    if slo.goal <= 1:
+        raise UnresolvedError(f"its goal of {slo.goal:g} is read as a percentage")
     first = slo.metrics[0]
     dimensions = dict(first.dimensions)
     if first.namespace in ("AWS/ApiGateway", "AWS/ApplicationELB") and (key := dimensions.keys() & _DOOR_KINDS):
@@ -171,23 +182,7 @@ def _slo_target(graph: Graph, slo: Slo) -> Iterator[Target]:
         callee = _called_by(graph, function, qualifier) if function else Callee(dimensions["FunctionName"], qualifier)
         yield replace(target, callee=callee, door=Door("url", frozenset()) if first.name.startswith("Url") else None)
     else:
-        yield replace(target, counters=_counters(slo))
-
-
-def _counters(slo: Slo) -> dict[Metric, str]:
-    """What each of the user's own metrics must count, for the SLO to mean what it says."""
-    side = "bad" if "bad" in slo.counts else "good"
-    totals, others = (
-        {each.metric for each in slo.counts[name].statistics} if name in slo.counts else set()
-        for name in ("total", side)
-    )
-    parts = others - totals
-    if len(totals) == 2 and len(others) == 1 and not parts:  # the total is good plus bad
-        return {metric: side if metric in others else {"bad": "good", "good": "bad"}[side] for metric in totals}
-    if len(totals) != 1 or len(parts) != 1:
-        raise UnresolvedError("an SLO on your own metrics is modelled only when it reads two counts")
-    subtracted = totals <= others
-    return {totals.pop(): "total", parts.pop(): "good" if subtracted == (side == "bad") else "bad"}
+        yield replace(target, counters=slo.roles)
 
 
 def _alarmed_door(graph: Graph, resource: Resource, covered: set[Dimensions]) -> Iterator[Target]:
@@ -209,6 +204,8 @@ def _queue_target(graph: Graph, resource: Resource) -> Iterator[Target]:
     target = Target("queue", resource.title.removesuffix("/Queue"), resource, queue=queue, rpm=declared_rpm(resource))
     if consumers:
         first = consumers[0]
+        if not first.resource["Enabled"].flag(True):
+            raise UnresolvedError(f"{first.resource.title} is disabled, so nothing consumes it")
         callee = _called_by(graph, first.function, first.qualifier)
         yield replace(target, mapping=first.resource, callee=callee, rpm=target.rpm or declared_rpm(first.resource))
     elif queue.redrive:  # something outside Lambda consumes it

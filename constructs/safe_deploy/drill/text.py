@@ -31,7 +31,7 @@ def cells(incident: dict[str, Any]) -> tuple[str, ...]:
     when = "" if minutes is None else f" in {span(minutes)}" if minutes else " at the start"
     return (
         incident["name"],
-        incident["verdict"].upper() if incident["verdict"] == "blind" else incident["verdict"],
+        incident["verdict"].upper() if incident["verdict"] in ("blind", "blocked") else incident["verdict"],
         "-" if chance is None else _percent(chance) + when,
         f"{incident['requests_failed']:,.0f}",
         "-" if spent is None else f"{spent:.1%}",
@@ -50,7 +50,7 @@ def remarks(incident: dict[str, Any]) -> list[str]:
             else f"After {span(incident['lasts_minutes'])}, the backlog takes {span(max(drain, 1))} to drain."
         )
     if incident.get("expired"):
-        found.append(f"{incident['expired']:,.0f} messages expire, and are lost.")
+        found.append(f"{incident['expired']:,.0f} lost to expiry.")
     return [each for each in found if each]
 
 
@@ -59,9 +59,11 @@ def conclusion(summary: dict[str, Any]) -> str:
     verdicts = Counter(incident["verdict"] for target in summary["targets"] for incident in target["incidents"])
     counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common()) or "none"
     ending = (
-        "No protection is blind." if summary["passed"] else "FAILED: a protection is blind, or could not be checked."
+        "No protection is blind."
+        if summary["passed"]
+        else "FAILED: a protection is blind, blocks every release, or could not be checked."
     )
-    return f"{verdicts.total()} incidents, each simulated {summary['runs']} times: {counts}. {ending}"
+    return f"{verdicts.total()} incidents, with {summary['runs']} runs each: {counts}. {ending}"
 
 
 def render(summary: dict[str, Any]) -> list[str]:

@@ -1,12 +1,10 @@
 """Simulated time. Minute 0 is when the incident starts, and every array has one row for each run."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from safe_deploy.template.evaluation import Array as Array
 
 SOURCES = ("AWS/Lambda", "SafeDeploy", "AWS/ApiGateway", "AWS/ApplicationELB", "AWS/SQS", "other")
 LONGEST_DELAY = 3

@@ -1,5 +1,6 @@
 """Run the standard incidents on everything in a template, and judge each protection."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -8,24 +9,30 @@ import numpy as np
 
 from safe_deploy.drill import engine
 from safe_deploy.drill.incidents import Backlog, Incident, Outage, Release
-from safe_deploy.drill.outcome import Outcome, chance
+from safe_deploy.drill.outcome import Outcome, chance, typical
 from safe_deploy.drill.scene import Settings
 from safe_deploy.drill.standard import Case, Expectation, cases
 from safe_deploy.drill.targets import Target, find_targets
 from safe_deploy.drill.traffic import Traffic
 from safe_deploy.template import delivery, functions
 from safe_deploy.template.alarms import Alarm, alarms
-from safe_deploy.template.catalog import why_absent
+from safe_deploy.template.catalog import why_empty
 from safe_deploy.template.graph import Graph
 from safe_deploy.template.slos import Slo, slos
 from safe_deploy.template.values import TemplateError, UnresolvedError
 
-Verdict = Literal["ok", "thin", "weak", "noisy", "unchecked", "blind"]
+Verdict = Literal["ok", "thin", "weak", "noisy", "unchecked", "blocked", "blind"]
 
+_CALM = ("no rollback", "quiet")
 _RELIABLE = 0.9
-_TOLERABLE_FALSE_ROLLBACKS = 0.1
+_PATIENCE_MINUTES = 180  # for word of a queue that gets no work done
 _ENOUGH_FAILURES = 20  # with this many to see, missing a total failure is the alarm's fault and not the traffic's
 _AMPLE_RPM = 60_000
+_WEAK = (
+    "It is missed at times. If --delay 1 passes, the cause is the drill's cautious assumption that metrics three "
+    "minutes "
+    "late fall outside a one-minute alarm's range; more evaluation periods, as in 1 of 3, cover that."
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,7 @@ class Result:
     @property
     def fails(self) -> bool:
         """Whether a protection is blind, or could not be shown to work."""
-        return self.verdict == "blind" or (self.verdict == "unchecked" and self.case.expect != "no rollback")
+        return self.verdict in ("blind", "blocked") or (self.verdict == "unchecked" and self.case.expect not in _CALM)
 
 
 @dataclass(frozen=True)
@@ -95,7 +102,7 @@ def drill(graph: Graph, traffic: Traffic | None, settings: Settings) -> Report:
 def _without_data(graph: Graph) -> Iterator[tuple[str, str]]:
     """One blind alarm can hide behind a working one, so each that has a job is checked alone."""
     guards: set[Alarm | None] = set()
-    for release in functions.releases(graph):
+    for release in functions.releases(graph).values():
         try:
             guards.update(release.alarms.values())
         except UnresolvedError:
@@ -106,47 +113,64 @@ def _without_data(graph: Graph) -> Iterator[tuple[str, str]]:
             has_job = (
                 not isinstance(watcher, Alarm) or watcher in guards or watcher.parents or delivery.actions(watcher)
             )
-            for metric in watcher.metrics if has_job else []:
-                if reason := why_absent(graph, metric, watcher.resource):
-                    yield watcher.resource.title, f"it reads {metric}, which never has data: {reason}"
+            for statistic in watcher.statistics if has_job else []:
+                if reason := why_empty(graph, statistic, watcher.resource):
+                    yield watcher.resource.title, f"it reads {statistic.metric}, which never has data: {reason}"
         except UnresolvedError:
             continue
 
 
 def _success(outcome: Outcome, expect: Expectation) -> float:
-    if expect.endswith("rollback"):
-        return outcome.rolled_back() if expect == "rollback" else 1 - outcome.rolled_back()
+    if expect == "rollback":
+        return outcome.rolled_back()
+    if expect == "no rollback":
+        return 1 - chance(outcome.rollback_minute if outcome.stop_minute is None else outcome.stop_minute)
+    if expect == "quiet":
+        return 0 if outcome.already_firing else 1 - chance(outcome.first("page", "ticket"))
     return chance(outcome.first(*expect.split(" or ")))
 
 
 def _judge(graph: Graph, target: Target, case: Case, traffic: Traffic, settings: Settings) -> Result:
-    outcome = engine.simulate(graph, target, case.incident, traffic, settings)
-    if case.longer and _success(outcome, case.expect) < _RELIABLE:
-        return _judge(graph, target, replace(case, incident=case.longer, longer=None), traffic, settings)
+    # An alarm that background failures trip has caught nothing, so a bad release is drilled without them.
+    spotless = replace(settings, background=0)
+
+    def run(factor: float = 1, settings: Settings = spotless if case.expect == "rollback" else settings) -> Outcome:
+        return engine.simulate(graph, target, case.incident, traffic.times(factor), settings)
+
+    outcome = run()
     success = _success(outcome, case.expect)
-    unmodelled = f"It depends on {', '.join(outcome.unmodelled)}, which could not be modelled."
-    if case.expect == "no rollback":
-        if success < 1 - _TOLERABLE_FALSE_ROLLBACKS:
-            return Result(case, outcome, "noisy", "A version that is not at fault is rolled back.")
-        return Result(case, outcome, "unchecked", unmodelled) if outcome.unmodelled else Result(case, outcome, "ok")
+    if case.longer and success < _RELIABLE:
+        return _judge(graph, target, replace(case, incident=case.longer, longer=None), traffic, settings)
     if success >= _RELIABLE:
-        return Result(case, outcome, "ok")
-
-    def success_at(factor: float) -> float:
-        quick = replace(settings, runs=min(settings.runs, 100))
-        return _success(engine.simulate(graph, target, case.incident, traffic.times(factor), quick), case.expect)
-
-    if _may_lack_evidence(target, case.incident, traffic) and (factor := _traffic_needed(success_at, traffic)):
+        return _passed(case, outcome)
+    if case.expect == "quiet":
+        names = outcome.already_firing or [each.alarm for each in outcome.notifications]
+        return Result(case, outcome, "noisy", f"{', '.join(dict.fromkeys(names))} fires while nothing is wrong.")
+    if case.expect == "no rollback":
+        if case.incident == Release() and _success(run(settings=spotless), case.expect) < 0.5:
+            return Result(
+                case, outcome, "blocked", "Even a faultless release is stopped, so its other rollbacks prove nothing."
+            )
+        return Result(case, outcome, "noisy", "A version that is not at fault is stopped.")
+    if _may_lack_evidence(target, case.incident, traffic) and (
+        factor := _traffic_needed(lambda factor: _success(run(factor), case.expect), traffic)
+    ):
         return Result(case, outcome, "thin", _thin_advice(target, traffic, factor))
     if success >= 0.5:
-        return Result(
-            case, outcome, "weak", "It is missed at times. Late metrics do that to alarms with short periods."
-        )
-    return (
-        Result(case, outcome, "unchecked", unmodelled)
-        if outcome.unmodelled
-        else Result(case, outcome, "blind", _blind_advice(case, outcome))
-    )
+        return Result(case, outcome, "weak", _WEAK)
+    return _unchecked(case, outcome) or Result(case, outcome, "blind", _blind_advice(target, case, outcome))
+
+
+def _passed(case: Case, outcome: Outcome) -> Result:
+    no_work_done = isinstance(case.incident, Backlog) and (case.incident.stalled or case.incident.rate)
+    if no_work_done and (typical(outcome.first(*case.expect.split(" or "))) or 0) > _PATIENCE_MINUTES:
+        return Result(case, outcome, "weak", "Word comes only after hours. Lower the age that alarms, or the attempts.")
+    return (_unchecked(case, outcome) if case.expect in _CALM else None) or Result(case, outcome, "ok")
+
+
+def _unchecked(case: Case, outcome: Outcome) -> Result | None:
+    advice = f"It depends on {', '.join(outcome.unmodelled)}, which could not be modelled."
+    return Result(case, outcome, "unchecked", advice) if outcome.unmodelled else None
 
 
 def _may_lack_evidence(target: Target, incident: Incident, traffic: Traffic) -> bool:
@@ -172,7 +196,7 @@ def _traffic_needed(success_at: Callable[[float], float], traffic: Traffic) -> f
 
 
 def _thin_advice(target: Target, traffic: Traffic, factor: float) -> str:
-    needed = f"Traffic is too thin to judge this: it takes about {traffic.rpm * factor:,.4g} requests a minute."
+    needed = f"Traffic is too thin to judge this: it takes about {math.ceil(traffic.rpm * factor):,} requests a minute."
     if target.release:
         return (
             f"{needed} Give the canary {factor:g} times the requests: a longer or larger rollout, or synthetic "
@@ -181,10 +205,16 @@ def _thin_advice(target: Target, traffic: Traffic, factor: float) -> str:
     return f"{needed} Add synthetic traffic, or loosen the objective."
 
 
-def _blind_advice(case: Case, outcome: Outcome) -> str:
-    if case.expect == "rollback":
-        return "It is not rolled back."
-    stopped = next((each for each in outcome.notifications if each.obstacle), None)
-    if stopped:
+def _blind_advice(target: Target, case: Case, outcome: Outcome) -> str:
+    if stopped := next((each for each in outcome.notifications if each.obstacle and not target.release), None):
         return f"{stopped.alarm} fires, but {stopped.topic} tells nobody: {stopped.obstacle}."
-    return "Nobody is paged." if case.expect == "page" else "Nobody is told."
+    if target.release and not target.release.shift.length:
+        return "All traffic moves at once, so alarms have no time."
+    if target.release and not target.release.alarms:
+        return "The deployment group reads no alarm."
+    if case.expect == "page" and outcome.ticketed() >= _RELIABLE:
+        return (
+            "Only a ticket is opened. If that topic does page, give the alarm Metadata: {SafeDeploy: {Severity: page}}."
+        )
+    missing = {"rollback": "a rollback", "page": "a page"}.get(case.expect, "a page or a ticket")
+    return f"Most runs end without {missing}. safe-deploy review may say why."

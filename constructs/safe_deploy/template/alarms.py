@@ -53,6 +53,8 @@ class Queries:
         results = []
         for query in queries:
             stat = query["MetricStat"]
+            if query["AccountId"]:
+                raise UnresolvedError("it reads a metric from another account")
             by_id[query["Id"].text()] = (
                 Statistic(_metric(stat["Metric"]), stat["Stat"].text(), stat["Period"].number(60), stat["Unit"].symbol)
                 if stat
@@ -107,7 +109,12 @@ class Alarm:
     @property
     def metrics(self) -> list[Metric]:
         """The metrics that it reads itself."""
-        return [] if self.is_composite else [statistic.metric for statistic in self.queries.statistics]
+        return [statistic.metric for statistic in self.statistics]
+
+    @property
+    def statistics(self) -> list[Statistic]:
+        """The same, with how it reads them."""
+        return [] if self.is_composite else self.queries.statistics
 
     @property
     def period(self) -> float:
@@ -176,6 +183,12 @@ def with_ancestors(start: Iterable[Alarm]) -> list[Alarm]:
         seen.update(fresh)
         found += fresh
     return found
+
+
+@once_per_graph
+def by_dimension(graph: Graph) -> dict[tuple[str, str], list[Alarm]]:
+    """The alarms that read a metric with each dimension."""
+    return index(alarms(graph).values(), lambda alarm: [each for metric in alarm.metrics for each in metric.dimensions])
 
 
 @once_per_graph

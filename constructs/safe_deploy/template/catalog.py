@@ -1,10 +1,11 @@
 """Which metrics exist: the names and dimension sets that AWS and the wrapper publish."""
 
 import difflib
+import re
 from collections.abc import Iterator
 
 from safe_deploy.template import apis
-from safe_deploy.template.alarms import Metric
+from safe_deploy.template.alarms import Metric, Statistic
 from safe_deploy.template.functions import find_function, prints_metrics
 from safe_deploy.template.graph import Graph, index, once_per_graph
 from safe_deploy.template.slos import slos
@@ -70,6 +71,7 @@ _PUBLISHED = [
         "HTTPCode_ELB_502_Count HTTPCode_ELB_503_Count HTTPCode_ELB_504_Count",
         "LoadBalancer; LoadBalancer AvailabilityZone",
     ),
+    ("AWS/DynamoDB", "SystemErrors ThrottledRequests", "TableName Operation"),
     (
         "SafeDeploy",
         "Requests Failures Slow Duration",
@@ -82,7 +84,24 @@ _DIMENSION_SETS = {
     for namespace, names, sets in _PUBLISHED
     for name in names.split()
 }
+_UNITS = {
+    **dict.fromkeys(("Errors", "Invocations", "Throttles", "ApproximateNumberOfMessagesVisible"), "Count"),
+    **dict.fromkeys(("Duration", "Latency", "IntegrationLatency"), "Milliseconds"),
+    **dict.fromkeys(("ApproximateAgeOfOldestMessage", "TargetResponseTime"), "Seconds"),
+}
+_PLAIN_NAMES = ("ApiName", "FunctionName", "LoadBalancer", "QueueName", "TableName", "TargetGroup", "TopicName")
 _NAMESPACES = {namespace.lower(): namespace for namespace, _, _ in _PUBLISHED}
+
+
+def why_empty(graph: Graph, statistic: Statistic, near: Resource) -> str | None:
+    """`why_absent`, and also a unit that the metric is not published in."""
+    metric = statistic.metric
+    unit = _UNITS.get(metric.name) if (metric.namespace, metric.name) in _DIMENSION_SETS else None
+    return (
+        f"it is published in {unit}, not {statistic.unit}"
+        if unit and statistic.unit not in ("", unit)
+        else why_absent(graph, metric, near)
+    )
 
 
 def why_absent(graph: Graph, metric: Metric, near: Resource) -> str | None:
@@ -92,6 +111,17 @@ def why_absent(graph: Graph, metric: Metric, near: Resource) -> str | None:
         return _burn_rate(graph, dict(metric.dimensions), near)
     if namespace != _NAMESPACES.get(namespace.lower(), namespace):
         return f"the namespace is spelt {_NAMESPACES[namespace.lower()]}"
+    for dimension, value in metric.dimensions if namespace.startswith("AWS/") or namespace == "SafeDeploy" else ():
+        if dimension in _PLAIN_NAMES and (
+            value.startswith(("arn:", "https://")) or (dimension == "FunctionName" and ":" in value)
+        ):
+            return f"{dimension} must be a plain name, not an ARN, a URL or a name with a version"
+    if (namespace, name) in _filtered(graph):
+        return (
+            None
+            if frozenset(dict(metric.dimensions)) in _filtered(graph)[namespace, name]
+            else "its metric filter publishes other dimensions"
+        )
     sets = _DIMENSION_SETS.get((namespace, name))
     if sets is None:
         # AWS adds metrics, so only a near miss is taken for a mistake.
@@ -99,6 +129,8 @@ def why_absent(graph: Graph, metric: Metric, near: Resource) -> str | None:
         if nearest := difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.87):
             return f"the metric is spelt {known[nearest[0]]}"
         raise UnresolvedError(f"nothing in the templates is known to publish {namespace} {name}")
+    if name in ("4XXError", "5XXError") and "ApiId" in dict(metric.dimensions):
+        return f"an HTTP API calls it {name[0]}xx, and a REST API goes by ApiName"
     if frozenset(dict(metric.dimensions)) not in sets:
         return f"it is published only by {' or '.join(', '.join(sorted(each)) for each in sets if each) or 'nothing'}"
     return next(_wrong_values(graph, metric, near), None)
@@ -106,10 +138,6 @@ def why_absent(graph: Graph, metric: Metric, near: Resource) -> str | None:
 
 def _wrong_values(graph: Graph, metric: Metric, near: Resource) -> Iterator[str]:
     dimensions = dict(metric.dimensions)
-    for name in ("FunctionName", "QueueName", "ApiName", "LoadBalancer", "TargetGroup"):
-        value = dimensions.get(name, "")
-        if value.startswith(("arn:", "https://")) or (name == "FunctionName" and ":" in value):
-            yield f"{name} must be a plain name, not an ARN, a URL or a name with a version"
     if metric.namespace == "AWS/ApiGateway":
         yield from _wrong_api(graph, metric, near)
     function = find_function(graph, dimensions.get("FunctionName", ""), near)
@@ -140,6 +168,13 @@ def _wrong_api(graph: Graph, metric: Metric, near: Resource) -> Iterator[str]:
         and not any(map(is_unknown, [*names, dimensions["Stage"]]))
     ):
         yield f"the API has no stage named {dimensions['Stage']}"
+    settings = " ".join(str(stage.definition) for stage in apis.stages(graph, door)) if door else ""
+    if (
+        settings
+        and dimensions.keys() & {"Resource", "Route"}
+        and not re.search(r"MetricsEnabled': (?!'?[Ff]alse)", settings)
+    ):
+        yield "no stage turns on detailed metrics, so there are none by route"
 
 
 def _lacks_alias(graph: Graph, function: Resource, qualifier: str) -> bool:
@@ -171,3 +206,21 @@ def _burn_rate(graph: Graph, dimensions: dict[str, str], near: Resource) -> str 
             f"{resource.title} publishes burn rates only for these windows, in minutes: {', '.join(windows) or 'none'}"
         )
     return None
+
+
+@once_per_graph
+def _filtered(graph: Graph) -> dict[tuple[str, str], list[frozenset[str]]]:
+    """The dimension sets of the metrics that log filters publish."""
+
+    def published(resource: Resource) -> list[tuple[str, str, frozenset[str]]]:
+        return [
+            (
+                each["MetricNamespace"].symbol,
+                each["MetricName"].symbol,
+                frozenset(pair["Key"].text() for pair in each["Dimensions"]),
+            )
+            for each in resource["MetricTransformations"]
+        ]
+
+    found = index(index(graph.of_type("Logs::MetricFilter"), published), lambda metric: [metric[:2]])
+    return {name: [metric[2] for metric in metrics] for name, metrics in found.items()}

@@ -32,6 +32,7 @@ class Action:
     title: str
     severity: Literal["page", "ticket"]
     topic: Resource | None
+    is_topic: bool
 
 
 def actions(alarm: Alarm) -> list[Action]:
@@ -52,7 +53,14 @@ def actions(alarm: Alarm) -> list[Action]:
                 or ":opsitem:" in reference
                 else "page"
             )
-            found.append(Action(title, "ticket" if (declared or guess) == "ticket" else "page", topic))
+            found.append(
+                Action(
+                    title,
+                    "ticket" if (declared or guess) == "ticket" else "page",
+                    topic,
+                    is_unknown(reference) or ":sns:" in reference,
+                )
+            )
     return found
 
 
@@ -70,8 +78,11 @@ def obstacles(graph: Graph, topic: Resource) -> list[Obstacle]:
     if policies and not any(_allows(policy["PolicyDocument"], "sns:Publish", topic) for policy in policies):
         found.append(Obstacle("policy", "its policy replaces the default one and does not let CloudWatch publish"))
     chats = [chat for kind in _CHAT for chat in graph.referrers(kind, "SnsTopicArns", topic)]
-    if not (topic["Subscription"] or chats or graph.referrers("SNS::Subscription", "TopicArn", topic)):
+    subscriptions = graph.referrers("SNS::Subscription", "TopicArn", topic)
+    if not (topic["Subscription"] or chats or subscriptions):
         found.append(Obstacle("subscriber", "nobody subscribes to it in these templates"))
+    elif not (found or topic["Subscription"] or chats) and all(each["FilterPolicy"] for each in subscriptions):
+        raise UnresolvedError("every subscription has a filter policy, which an alarm's message may not pass")
     return found
 
 

@@ -1,17 +1,29 @@
-"""Parse one file, within limits."""
+"""Parse one JSON or YAML file, within limits."""
 
 import json
 from pathlib import Path
 from typing import Any
 
+import yaml
+from samtranslator.yaml_helper import intrinsics_multi_constructor
+
 from safe_deploy.template.values import TemplateError
 
 MOST_BYTES = 10_000_000  # CloudFormation takes 1 MB, without the indentation
 DEEPEST = 100
+MOST_VALUES = 2_000_000  # counting each use of a YAML anchor
+
+
+class _Loader(yaml.CSafeLoader):
+    """With CloudFormation's short tags, and dates left as text."""
+
+
+_Loader.add_multi_constructor("!", intrinsics_multi_constructor)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def read(path: Path, most_bytes: int = MOST_BYTES) -> Any:
-    """The JSON document in `path`."""
+    """The document in `path`."""
     try:
         with path.open("rb") as file:
             data = file.read(most_bytes + 1)
@@ -22,26 +34,55 @@ def read(path: Path, most_bytes: int = MOST_BYTES) -> Any:
     try:
         return json.loads(data)
     except RecursionError:
-        raise TemplateError(f"{path} is nested deeper than the limit of {DEEPEST} levels.") from None
+        raise _too_deep(path) from None
     except ValueError as error:
-        raise TemplateError(f"{path} is not JSON: {error}.") from None
+        json_error = error
+    try:
+        return _yaml(data, path)
+    except (yaml.YAMLError, ValueError) as error:
+        cause = (
+            json_error if path.suffix == ".json" else " ".join(str(error).replace('in "<byte string>", ', "").split())
+        )
+        raise TemplateError(f"{path} is neither JSON nor YAML: {cause}.") from None
+
+
+def _yaml(data: bytes, path: Path) -> Any:
+    # The parser streams, but building the document recurses in C, where too much depth would kill the process.
+    depth = 0
+    for event in yaml.parse(data, _Loader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > DEEPEST:
+            raise _too_deep(path)
+        # A merge copies what it merges, so a chain of them can double at every step before anything is counted.
+        if isinstance(event, yaml.ScalarEvent) and event.value == "<<" and not event.style:
+            raise TemplateError(f"{path} uses a YAML merge (<<), which CloudFormation does not accept.")
+    return yaml.load(data, _Loader)
+
+
+def _too_deep(source: object) -> TemplateError:
+    return TemplateError(f"{source} is nested deeper than the limit of {DEEPEST} levels.")
 
 
 def checked(template: Any, source: str) -> dict[str, Any]:
     """Return `template` if it has the outline of one."""
-    level, depth = [template], 0
+    level, depth, values = [template], 0, 0
     while level:
-        depth += 1
+        groups = [each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)]
+        depth, values = depth + 1, values + sum(map(len, groups))
         if depth > DEEPEST:
-            raise TemplateError(f"{source} is nested deeper than the limit of {DEEPEST} levels.")
-        children = (
-            each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)
-        )
-        level = [child for group in children for child in group]
+            raise _too_deep(source)
+        if values > MOST_VALUES:
+            raise TemplateError(f"{source} is over the limit of {MOST_VALUES:,} values.")
+        level = [child for group in groups for child in group]
     resources = template.get("Resources") if isinstance(template, dict) else None
     if not isinstance(resources, dict):
         raise TemplateError(f"{source} is not a CloudFormation template: it has no Resources.")
     for id, definition in resources.items():
-        if not isinstance(definition, dict) or not isinstance(definition.get("Type"), str):
+        if not str(id).startswith("Fn::") and not (
+            isinstance(definition, dict) and isinstance(definition.get("Type"), str)
+        ):
             raise TemplateError(f"{source} is not a CloudFormation template: the resource {id} has no Type.")
-    return dict(template)
+        for key in ("Properties", "Metadata") if not str(id).startswith("Fn::") else ():
+            if not isinstance(definition.get(key) or {}, dict):
+                raise TemplateError(f"{source} is not a CloudFormation template: {key} of {id} is not a mapping.")
+    return {**template, "Resources": {str(id): definition for id, definition in resources.items()}}

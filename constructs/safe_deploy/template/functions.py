@@ -274,19 +274,27 @@ class Release:
 
     @property
     def bypasses(self) -> list[Trigger]:
-        """The triggers that get new code at once, since they call the bare function or the newest version."""
-        return [each for each in triggers(self.graph, self.function) if each.qualifier in ("", "$LATEST", self.version)]
+        """Triggers that get new code at once: on the bare function, its newest version, or another alias on that."""
+        unguarded = {"", "$LATEST", self.version}
+        for alias in self.graph.referrers("Lambda::Alias", "FunctionName", self.function):
+            if alias not in releases(self.graph) and alias["FunctionVersion"].symbol in ("$LATEST", self.version):
+                unguarded.add(alias["Name"].symbol)
+        return [
+            each
+            for each in triggers(self.graph, self.function)
+            if each.qualifier in unguarded - {self.alias["Name"].symbol}
+        ]
 
 
 @once_per_graph
-def releases(graph: Graph) -> list[Release]:
+def releases(graph: Graph) -> dict[Resource, Release]:
     """Every alias with a CodeDeploy update policy."""
     aliases = graph.of_type("Lambda::Alias")
-    return [
-        Release(graph, alias)
+    return {
+        alias: Release(graph, alias)
         for alias in aliases
         if "CodeDeployLambdaAliasUpdate" in str(alias.definition.get("UpdatePolicy"))
-    ]
+    }
 
 
 def _needed(resource: Resource | None, what: str) -> Resource:

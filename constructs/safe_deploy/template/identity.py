@@ -19,9 +19,12 @@ class Naming:
 NAMING = {
     "AWS::CloudWatch::Alarm": Naming("AlarmName", "cloudwatch", "alarm:"),
     "AWS::CloudWatch::CompositeAlarm": Naming("AlarmName", "cloudwatch", "alarm:"),
+    "AWS::CodeDeploy::Application": Naming("ApplicationName", "codedeploy", "application:"),
     "AWS::CodeDeploy::DeploymentConfig": Naming("DeploymentConfigName", "codedeploy", "deploymentconfig:"),
     "AWS::CodeDeploy::DeploymentGroup": Naming("DeploymentGroupName", "codedeploy", "deploymentgroup:"),
     "AWS::DynamoDB::Table": Naming("TableName", "dynamodb", "table/"),
+    "AWS::ElasticLoadBalancingV2::LoadBalancer": Naming("", "elasticloadbalancing", "loadbalancer/", ref_is_arn=True),
+    "AWS::ElasticLoadBalancingV2::TargetGroup": Naming("", "elasticloadbalancing", ref_is_arn=True),
     "AWS::IAM::Role": Naming("RoleName", "iam", "role/"),
     "AWS::KMS::Alias": Naming("AliasName", "kms"),
     "AWS::KMS::Key": Naming("", "kms", "key/"),

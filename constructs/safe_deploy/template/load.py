@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from safe_deploy.template import files
+from safe_deploy.template import files, sam
 from safe_deploy.template.graph import Graph
 from safe_deploy.template.stack import ANY_ACCOUNT, ANY_REGION, Resource, Stack
 from safe_deploy.template.values import TemplateError, UnresolvedError, Value
@@ -32,33 +32,42 @@ class _Reader:
     def __init__(self, parameters: Mapping[str, str]) -> None:
         self._parameters = parameters
         self._keys: set[str] = set()
+        self._hashes_layers = False
 
     def stacks(self, source: str | Path | Mapping[str, Any]) -> Iterator[Stack]:
         if isinstance(source, Mapping):
-            yield Stack("Stack", "Stack", files.checked(dict(source), "the value"), parameters=self._parameters.get)
+            yield from self._family(self._stack(None, "Stack", dict(source)), {}, ())
         elif Path(source).is_dir():
             yield from self._assembly(Path(source), ())
         else:
             yield from self._family(self._stack(Path(source), Path(source).name.partition(".")[0]), {}, ())
 
-    def _stack(self, file: Path, name: str, template: Any = None) -> Stack:
+    def _stack(self, file: Path | None, name: str, template: Any = None) -> Stack:
         key = plain = re.sub(r"[^A-Za-z0-9]+", "-", name) or "Stack"
         if key in self._keys:
             key = f"{plain}-{len(self._keys)}"
         self._keys.add(key)
         if len(self._keys) > _MOST_STACKS:
             raise TemplateError(f"{file} takes the input over the limit of {_MOST_STACKS:,} stacks.")
-        template = files.checked(files.read(file) if template is None else template, str(file))
-        return Stack(key, plain, template, str(file), parameters=self._parameters.get)
+        source = str(file or "the template")
+        template = files.checked(files.read(file) if file and template is None else template, source)
+        unread = {id: "it is made by a macro or a loop" for id in template["Resources"] if id.startswith("Fn::")}
+        template["Resources"] = {id: each for id, each in template["Resources"].items() if id not in unread}
+        for transform in Value(template.get("Transform")):
+            if not transform.symbol.startswith(("AWS::Serverless", "AWS::LanguageExtensions", "AWS::SecretsManager")):
+                unread["Transform"] = f"the macro {transform.symbol} may change anything in it"
+        template = sam.expanded(template, self._parameters, source)
+        return Stack(key, plain, template, str(file or ""), parameters=self._parameters.get, unread=unread)
 
     def _assembly(self, folder: Path, within: tuple[Path, ...]) -> Iterator[Stack]:
         if not (folder / "manifest.json").is_file() or folder.resolve() in within:
             raise TemplateError(
                 f"{folder} is not a cloud assembly. Run cdk synth and pass cdk.out, or pass a template file."
             )
-        for id, artifact in Value(files.read(folder / "manifest.json", _MOST_MANIFEST_BYTES), "manifest.json")[
-            "artifacts"
-        ].pairs():
+        artifacts = Value(files.read(folder / "manifest.json", _MOST_MANIFEST_BYTES), "manifest.json")["artifacts"]
+        flags = artifacts["aws-cdk-lib/feature-flag-report"]["properties"]["flags"]
+        self._hashes_layers |= flags["@aws-cdk/aws-lambda:recognizeLayerVersion"]["userValue"].flag()
+        for id, artifact in artifacts.pairs():
             properties = artifact["properties"]
             if artifact["type"].symbol == "cdk:cloud-assembly":
                 yield from self._assembly(folder / properties["directoryName"].text(), (*within, folder.resolve()))
@@ -74,6 +83,7 @@ class _Reader:
                 account, _, region = artifact["environment"].text().removeprefix("aws://").partition("/")
                 stack.account = account if account.isdigit() else ANY_ACCOUNT
                 stack.region = ANY_REGION if region in ("", "unknown-region") else region
+                stack.hashes_layers = self._hashes_layers
                 metadata = dict(artifact["metadata"].pairs())
                 if more := artifact["additionalMetadataFile"].text():
                     metadata |= Value(files.read(folder / more, _MOST_MANIFEST_BYTES), more).pairs()
@@ -106,11 +116,13 @@ class _Reader:
         for resource in stack.resources.values():
             file = _nested_file(resource) if resource.type == "AWS::CloudFormation::Stack" else None
             if file is None:
+                if resource.type == "AWS::CloudFormation::Stack":
+                    stack.unread[resource.id] = "the nested stack's template is not a file here"
                 continue
             if file.resolve() in lineage:
                 raise TemplateError(f"{file} nests itself.")
             child = stack.nested[resource.id] = self._stack(file, f"{stack.name}-{resource.id}")
-            child.region, child.account = stack.region, stack.account
+            child.region, child.account, child.hashes_layers = stack.region, stack.account, stack.hashes_layers
             child.parameters = _passed_by(resource)
             yield from self._family(child, metadata, lineage)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from safe_deploy.template.alarms import Metric, Queries
+from safe_deploy.template.alarms import Metric, Queries, Statistic
 from safe_deploy.template.graph import Graph, index, once_per_graph
 from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError
@@ -54,9 +54,30 @@ class Slo:
         return {name: Queries.read(queries) for name, queries in found.items() if queries}
 
     @property
+    def statistics(self) -> list[Statistic]:
+        """The statistics that it reads."""
+        return [each for queries in self.counts.values() for each in queries.statistics]
+
+    @property
     def metrics(self) -> list[Metric]:
         """The metrics that it reads."""
-        return list(dict.fromkeys(each.metric for queries in self.counts.values() for each in queries.statistics))
+        return list(dict.fromkeys(each.metric for each in self.statistics))
+
+    @cached_property
+    def roles(self) -> dict[Metric, str]:
+        """Whether each metric must count the `total`, `good` or `bad` requests, for the SLO to mean what it says."""
+        side = "bad" if "bad" in self.counts else "good"
+        totals, others = (
+            {each.metric for each in self.counts[name].statistics} if name in self.counts else set()
+            for name in ("total", side)
+        )
+        parts = others - totals
+        if len(totals) == 2 and len(others) == 1 and not parts:  # the total is good plus bad
+            return {metric: side if metric in others else {"bad": "good", "good": "bad"}[side] for metric in totals}
+        if len(totals) != 1 or len(parts) != 1:
+            raise UnresolvedError("an SLO on your own metrics is modelled only when it reads two counts")
+        subtracted = totals <= others
+        return {totals.pop(): "total", parts.pop(): "good" if subtracted == (side == "bad") else "bad"}
 
     def burn_rate(self, window: float) -> Metric:
         """The metric that it publishes for a look-back window."""

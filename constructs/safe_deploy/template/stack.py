@@ -39,6 +39,11 @@ class Resource:
         """What to call it in front of a person."""
         return str(self.path).removesuffix("/Resource") if self.path else _CDK_HASH.sub("", self.id) or self.id
 
+    @property
+    def is_conditional(self) -> bool:
+        """Whether only a deploy can tell if it exists."""
+        return "Condition" in self.definition and self.stack.condition(str(self.definition["Condition"])) is None
+
     @cached_property
     def name(self) -> str:
         """Its physical name, which is invented unless the template sets it."""
@@ -128,6 +133,10 @@ class Stack:
     paths: Mapping[str, str] = field(default_factory=dict)
     acknowledged: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """Reasons by construct path and rule id, from the CDK's `Validations.acknowledge`."""
+    unread: dict[str, str] = field(default_factory=dict)
+    """Parts that could not be read, and why."""
+    hashes_layers: bool = False
+    """Whether the CDK was told to renew versions when a layer changes."""
     nested: dict[str, "Stack"] = field(default_factory=dict)
     _conditions: dict[str, bool | None] = field(default_factory=dict)
 

@@ -5,14 +5,22 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from safe_deploy.drill.timeline import Array
 from safe_deploy.template.alarms import Queries, Statistic
 from safe_deploy.template.values import UnresolvedError
+
+Array = NDArray[Any]
 
 Result = Any
 """A number, a series, a list of series, or a word. A series' last axis runs from the newest period back."""
 
+COMPARISONS: dict[str, Callable[[Array, float], Array]] = {
+    "GreaterThanThreshold": np.greater,
+    "GreaterThanOrEqualToThreshold": np.greater_equal,
+    "LessThanThreshold": np.less,
+    "LessThanOrEqualToThreshold": np.less_equal,
+}
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": np.add,
     "-": np.subtract,

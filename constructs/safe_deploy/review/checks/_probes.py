@@ -1,0 +1,87 @@
+"""Learn what an alarm means by evaluating its own math on made-up requests."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from safe_deploy.template.alarms import Alarm, Statistic
+from safe_deploy.template.evaluation import COMPARISONS, Array, evaluate
+from safe_deploy.template.slos import slos_by_metric
+from safe_deploy.template.values import UnresolvedError
+
+TOTALS = ("Count", "Invocations", "RequestCount", "Requests", "UrlRequestCount")
+FAILURES = ("5XXError", "5xx", "Errors", "Failures", "Slow", "Url5xxCount", "HTTPCode_Target_5XX_Count")
+
+_ROLES = {
+    **dict.fromkeys(TOTALS, "total"),
+    **dict.fromkeys(FAILURES, "bad"),
+    **dict.fromkeys(
+        ("Throttles", "HTTPCode_ELB_5XX_Count", "HTTPCode_Target_3XX_Count", "HTTPCode_Target_4XX_Count"), "none"
+    ),
+    "HTTPCode_Target_2XX_Count": "good",
+}
+_NAMESPACES = ("AWS/ApiGateway", "AWS/ApplicationELB", "AWS/Lambda", "SafeDeploy")
+_BAD_SHARES = np.append(0, np.geomspace(1e-7, 1, 3000))  # half a percent apart
+
+
+def role(alarm: Alarm, statistic: Statistic) -> str | None:
+    """Which requests a statistic is about: "total", "good", "bad" or "none". None if that is not known."""
+    metric, stat = statistic.metric, statistic.stat
+    if metric.namespace not in _NAMESPACES:
+        try:
+            return next((slo.roles[metric] for slo in slos_by_metric(alarm.graph).get(metric, [])), None)
+        except UnresolvedError:
+            return None
+    if stat == "SampleCount" and not metric.name.startswith("HTTPCode") and metric.name != "Throttles":
+        return "total"
+    if found := re.fullmatch(r"TC\((\d[\d.]*)?:(\d[\d.]*)?\)", stat):
+        return None if found[1] and found[2] else "bad" if found[1] else "good"
+    return _ROLES.get(metric.name)
+
+
+def judges_failures(alarm: Alarm) -> bool:
+    """Whether it reads just one stream of requests, with their failures, in a way that `firing_share` can probe."""
+    statistics = alarm.queries.statistics
+    roles = [role(alarm, each) for each in statistics]
+    compares = any("ExecutedVersion" in dict(each.metric.dimensions) for each in statistics) or re.search(
+        r"DIFF|RATE", str(alarm.queries.by_id)
+    )
+    streams = {(each.metric.namespace, each.metric.dimensions) for each in statistics}
+    known_stats = all(re.fullmatch(r"Sum|SampleCount|Average|TC\(.*", each.stat) for each in statistics)
+    one_stream = len(streams) == len({namespace for namespace, _ in streams})
+    return known_stats and one_stream and not compares and None not in roles and bool({"bad", "good"} & set(roles))
+
+
+def firing_share(alarm: Alarm, requests: float) -> float | None:
+    """The least share of `requests` a period that must be bad for the alarm to breach, or None if none will do."""
+
+    def fetch(statistic: Statistic) -> Array:
+        share = {
+            "total": np.ones_like(_BAD_SHARES),
+            "bad": _BAD_SHARES,
+            "good": 1 - _BAD_SHARES,
+            "none": 0 * _BAD_SHARES,
+        }
+        return np.asarray(share[str(role(alarm, statistic))] * (1 if statistic.stat == "Average" else requests))[
+            :, None
+        ]
+
+    breaching = breaches(alarm, fetch, (len(_BAD_SHARES), 1))[:, 0]
+    return float(_BAD_SHARES[breaching.argmax()]) if breaching.any() else None
+
+
+def fires_with(alarm: Alarm, value: Callable[[Statistic], float]) -> bool:
+    """Whether the alarm fires when each statistic keeps this value. NaN is no data."""
+    return bool(breaches(alarm, lambda statistic: np.full(3, value(statistic)), (3,))[0])
+
+
+def breaches(alarm: Alarm, fetch: Callable[[Statistic], Array], shape: tuple[int, ...]) -> Array:
+    """For each point, whether it counts towards ALARM."""
+    compare = COMPARISONS.get(alarm.resource["ComparisonOperator"].text())
+    if compare is None:
+        raise UnresolvedError("anomaly detection cannot be evaluated offline")
+    values = evaluate(alarm.queries, fetch, shape, alarm.period)
+    return np.where(
+        np.isnan(values), alarm.missing == "breaching", compare(values, alarm.resource["Threshold"].number())
+    )

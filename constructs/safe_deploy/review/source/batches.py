@@ -1,0 +1,75 @@
+"""Batch calls that answer 200 while some of their entries failed."""
+
+import ast
+import re
+
+from safe_deploy.review.findings import Fault
+from safe_deploy.review.source.program import Found, Module, Program
+
+# The keys of the response that tell of failures. The first is the one to recommend.
+_FAILURE_KEYS = {
+    **dict.fromkeys(
+        ("send_message_batch", "delete_message_batch", "change_message_visibility_batch", "publish_batch"),
+        ("Failed", "Successful"),
+    ),
+    "batch_write_item": ("UnprocessedItems",),
+    "batch_get_item": ("UnprocessedKeys",),
+    "batch_execute_statement": ("Error",),
+    "put_events": ("FailedEntryCount", "ErrorCode", "EventId"),
+    "put_records": ("FailedRecordCount", "ErrorCode"),
+    "put_record_batch": ("FailedPutCount", "ErrorCode"),
+    "delete_objects": ("Errors", "Deleted"),
+}
+_ONLY_SHOWS = re.compile(r"print|debug|info|warning|error|log|dumps|str|repr")
+
+
+def check(program: Program, module: Module) -> Found:
+    """Each batch call whose response is dropped, or is read without its failures."""
+    for call in module.calls:
+        if not isinstance(call.func, ast.Attribute) or call.func.attr not in _FAILURE_KEYS:
+            continue
+        keys, origin = _FAILURE_KEYS[call.func.attr], program.origin(module, call.func)
+        # Often the client is a parameter, so the name must do. AWS's methods take keywords only.
+        is_aws = origin.name.startswith("boto3.") or (not call.args and not origin.name and origin.node is None)
+        if is_aws and not _is_looked_at(module, call, keys):
+            yield (
+                call,
+                Fault(
+                    "batch-result-ignored",
+                    "error",
+                    f"{call.func.attr} succeeds even when some entries fail, and nothing here reads {keys[0]}, so "
+                    "those will be lost silently.",
+                    f"Check {keys[0]} in the response, and send those entries again or raise.",
+                ),
+            )
+
+
+def _is_looked_at(module: Module, call: ast.Call, keys: tuple[str, ...]) -> bool:
+    parent = module.parents[call]
+    parent = module.parents[parent] if isinstance(parent, ast.Await) else parent
+    if isinstance(parent, ast.Expr):
+        return False
+    scope = list(ast.walk(module.scope(call)))
+    if any(isinstance(each, ast.Constant) and each.value in keys for each in scope):
+        return True
+    match parent:
+        case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
+            uses = [
+                each
+                for each in scope
+                if isinstance(each, ast.Name) and each.id == name and isinstance(each.ctx, ast.Load)
+            ]
+            return any(_is_handed_on(module, each) for each in uses)
+    return _is_handed_on(module, call)
+
+
+def _is_handed_on(module: Module, node: ast.AST) -> bool:
+    """Whether the whole response goes somewhere that may check it."""
+    match module.parents[node]:
+        case ast.Subscript(slice=key) | ast.FormattedValue(conversion=key):
+            return not isinstance(key, ast.Constant | int)
+        case ast.Attribute(attr="get") | ast.Expr():
+            return False
+        case ast.Call(function):
+            return not _ONLY_SHOWS.fullmatch(getattr(function, "attr", getattr(function, "id", "")))
+    return True

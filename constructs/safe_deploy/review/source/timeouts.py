@@ -1,0 +1,57 @@
+"""Outbound calls that can wait too long. Ruff covers the plain functions of requests, and httpx."""
+
+import re
+
+from safe_deploy.review.findings import Fault
+from safe_deploy.review.source import clients
+from safe_deploy.review.source.program import Found, Module, Program, argument, is_given
+
+# The position at which each takes its timeout. Without one, they use the sockets' default.
+_STANDARD = {
+    "urllib.request.urlopen": 2,
+    "urllib.request.build_opener().open": 2,
+    "http.client.HTTPConnection": 2,
+    "http.client.HTTPSConnection": None,
+}
+
+
+def unbounded(library: str) -> Fault:
+    """A call that can wait for ever."""
+    return Fault(
+        "call-without-timeout",
+        "error",
+        f"This {library} call has no timeout, so a dependency that hangs will hold the function until Lambda kills it.",
+        "Pass a timeout well inside the function's own.",
+    )
+
+
+def check(program: Program, module: Module) -> Found:
+    """Each call that sets no timeout."""
+    origins = {call: program.origin(module, call.func) for call in module.calls}
+    has_default = any(origin.name == "socket.setdefaulttimeout" for origin in origins.values())
+    for call, origin in origins.items():
+        own_timeout = is_given(argument(call, "timeout", _STANDARD.get(origin.name)))
+        if origin.name in _STANDARD and not own_timeout and not has_default:
+            yield call, unbounded(origin.name.partition(".")[0])
+        elif clients.SESSION_CALL.fullmatch(origin.name) and not own_timeout:
+            # An adapter may supply one.
+            if not re.search(r"(?i)timeout\w*adapter", origin.calls[0][0].text(origin.calls[0][0].tree)):
+                yield call, unbounded("requests")
+        elif clients.POOL_CALL.fullmatch(origin.name) and not own_timeout and not has_default:
+            if not is_given(argument(origin.calls[0][1], "timeout")):
+                yield call, unbounded("urllib3")
+        elif clients.BOTO_CLIENT.fullmatch(origin.name):
+            config = clients.boto_config(program, module, call)
+            if config is False or (
+                config is not True and not all(argument(config[1], f"{kind}_timeout") for kind in ("connect", "read"))
+            ):
+                yield (
+                    call,
+                    Fault(
+                        "call-without-timeout",
+                        "warning",
+                        "This boto3 client waits 60 s to connect and 60 s to read, on each attempt, which outlasts "
+                        "most functions.",
+                        "Pass config=Config(connect_timeout=..., read_timeout=...).",
+                    ),
+                )
