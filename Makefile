@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint bench install lock clean
+.PHONY: demo chaos test lint bench install lock clean
 
 demo: install
 	$(BIN)/python -m demo
+
+chaos: install
+	$(BIN)/python -m chaos
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from benchmarks import speed, wrapper
+from benchmarks import kit, speed, wrapper
 
 os.environ["CDK_VALIDATION"] = "false"
 
@@ -28,6 +28,7 @@ PARTS = {
     "speed": speed.report,
     "review": speed.review,
     "wrapper": wrapper.report,
+    "kit": kit.report,
     "rollbacks": _rollbacks,
     "paging": _paging,
 }

@@ -7,6 +7,7 @@ import tempfile
 import time
 import urllib.error
 import urllib.request
+import uuid
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from botocore.credentials import Credentials
 
 from demo.assembly import hostable_copy
 from demo.emulator import ACCOUNT, REGION, DemoError, Emulator, running, wait_for
+from demo.providers import Provider, provider
 from safe_deploy import cli
 
 STACK = "Checkout"
@@ -28,8 +30,8 @@ def main() -> int:
     started = time.monotonic()
     try:
         with tempfile.TemporaryDirectory() as folder:
-            with running(Path(folder)) as emulator:
-                _tour(emulator, Path(folder))
+            with running(Path(folder)) as emulator, provider() as payments, provider() as recommendations:
+                _tour(emulator, Path(folder), payments, recommendations)
             _say(
                 "Stopped the emulator. It cannot run canaries or alarms, so the drill simulates the real template's:\n"
             )
@@ -47,10 +49,11 @@ def _say(text: str) -> None:
     print(text, flush=True)
 
 
-def _tour(emulator: Emulator, workspace: Path) -> None:
+def _tour(emulator: Emulator, workspace: Path, payments: Provider, recommendations: Provider) -> None:
+    context = [f"payments_url={payments.url}", f"recommendations_url={recommendations.url}"]
     _say(f"Started the emulator at {emulator.endpoint}. Running cdk bootstrap and cdk deploy.")
     emulator.cdk("bootstrap", f"aws://{ACCOUNT}/{REGION}", "--app", "")
-    removed = _deploy(emulator, workspace / "first")
+    removed = _deploy(emulator, workspace / "first", context)
     _say("Deployed. The emulator cannot host these, so the deployed copy leaves them out:")
     for kind, count in sorted(removed.items()):
         _say(f"  {count:2} {kind}{' (metric math)' if kind.endswith('::Alarm') else ''}")
@@ -64,7 +67,7 @@ def _tour(emulator: Emulator, workspace: Path) -> None:
         return str(matches[0]["PhysicalResourceId"])
 
     orders = f"{emulator.endpoint}/restapis/{physical_id('AWS::ApiGateway::RestApi', '')}/prod/_user_request_/orders"
-    _order(orders)
+    _order(orders, payments)
     _poison(
         emulator.client("sqs"),
         *(physical_id("AWS::SQS::Queue", f"CheckoutOrders{name}") for name in ("Queue", "DeadLetters")),
@@ -75,18 +78,18 @@ def _tour(emulator: Emulator, workspace: Path) -> None:
         return str(emulator.client("lambda").get_alias(FunctionName=function, Name="live")["FunctionVersion"])
 
     before = live_version()
-    _deploy(emulator, workspace / "second", "--context", "release_id=2")
+    _deploy(emulator, workspace / "second", [*context, "release_id=2"])
     if (after := live_version()) == before:
         raise DemoError(f"the alias stayed on version {before}")
     _say(
         f"Deployed a second release: the live alias moved from version {before} to {after}. "
         "On AWS, CodeDeploy moves it."
     )
-    _order(orders)
+    _order(orders, payments)
 
 
-def _deploy(emulator: Emulator, folder: Path, *synth_arguments: str) -> Counter[str]:
-    emulator.cdk("synth", "--quiet", "--output", str(folder / "real"), *synth_arguments)
+def _deploy(emulator: Emulator, folder: Path, context: list[str]) -> Counter[str]:
+    emulator.cdk("synth", "--quiet", "--output", str(folder / "real"), *(f"--context={each}" for each in context))
     removed = hostable_copy(folder / "real", folder / "copy")
     emulator.cdk("deploy", "--app", str(folder / "copy"), "--require-approval", "never")
     return removed
@@ -95,7 +98,12 @@ def _deploy(emulator: Emulator, folder: Path, *synth_arguments: str) -> Counter[
 def _call(url: str, body: object = None) -> tuple[int, Any]:
     """Call the API, signed, since it uses IAM auth."""
     data = None if body is None else json.dumps(body).encode()
-    signed = AWSRequest("POST" if data else "GET", url, data=data, headers={"Content-Type": "application/json"})
+    signed = AWSRequest(
+        "POST" if data else "GET",
+        url,
+        data=data,
+        headers={"Content-Type": "application/json", "Idempotency-Key": str(uuid.uuid4())},
+    )
     SigV4Auth(Credentials("test", "test"), "execute-api", REGION).add_auth(signed)
     try:
         with urllib.request.urlopen(urllib.request.Request(url, data, dict(signed.headers)), timeout=30) as reply:
@@ -104,12 +112,15 @@ def _call(url: str, body: object = None) -> tuple[int, Any]:
         raise DemoError(f"{url} answered {error.code}: {error.read()!r}") from error
 
 
-def _order(url: str) -> None:
+def _order(url: str, payments: Provider) -> None:
     status, order = _call(url, {"item": "book", "quantity": 2})
     if status != 202:
         raise DemoError(f"placing an order gave {status}: {order}")
     wait_for("the order to be fulfilled", lambda: _call(f"{url}/{order['id']}")[1]["status"] == "fulfilled")
-    _say(f"Placed order {order['id']}: 202, then fulfilled.")
+    _say(
+        f"Placed order {order['id']}: 202, then fulfilled. Charges: {payments.charges[order['id']]}. "
+        f"Suggested: {', '.join(order['also'])}."
+    )
 
 
 def _poison(sqs: Any, queue: str, dead_letters: str) -> None:

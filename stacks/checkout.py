@@ -6,7 +6,7 @@ from typing import Any
 from aws_cdk import Stack, aws_dynamodb as dynamodb
 from constructs import Construct
 
-from safe_deploy import Function, Pager, Service
+from safe_deploy import Function, IdempotencyTable, Pager, Service
 
 CODE: dict[str, Any] = {"code": Path(__file__).parents[1] / "lambda_src", "exclude": ["safe_deploy_runtime"]}
 RUNBOOK = "https://wiki.example.com/checkout"
@@ -22,9 +22,11 @@ class CheckoutStack(Stack):
             billing_mode=dynamodb.BillingMode.PAY_PER_REQUEST,
             point_in_time_recovery_specification={"point_in_time_recovery_enabled": True},
         )
-        environment = {"TABLE_NAME": table.table_name}
+        urls = {name.upper(): self.node.try_get_context(name) or "" for name in ("payments_url", "recommendations_url")}
+        environment = {"TABLE_NAME": table.table_name, **urls}
         checkout = Function(self, "PlaceOrder", handler="checkout.api.handler", environment=environment, **CODE)
         fulfil = Function(self, "Fulfil", handler="checkout.worker.handler", environment=environment, **CODE)
+        IdempotencyTable(self, "Placed", functions=[checkout])
 
         pager = Pager(self, "OnCall", emails=[email])
         service = Service(self, "Checkout", pager=pager, owner="payments", runbook=RUNBOOK, expected_rpm=600)
@@ -33,5 +35,5 @@ class CheckoutStack(Stack):
 
         checkout.add_environment("QUEUE_URL", orders.queue.queue_url)
         orders.grant_send(checkout)
-        table.grant(checkout, "dynamodb:GetItem", "dynamodb:PutItem")
+        table.grant(checkout, "dynamodb:GetItem", "dynamodb:UpdateItem")
         table.grant(fulfil, "dynamodb:UpdateItem")

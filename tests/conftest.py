@@ -1,4 +1,5 @@
 import os
+from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -26,3 +27,12 @@ def stack():
     from support import new_stack
 
     return new_stack()
+
+
+@pytest.fixture(scope="module")
+def lab():
+    """The emulator and the providers. They take over the environment while they run."""
+    from chaos.lab import open_lab
+
+    with mock.patch.dict(os.environ), open_lab() as opened:
+        yield opened

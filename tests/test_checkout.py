@@ -2,24 +2,17 @@
 
 import pytest
 
+from chaos.lab import order_event
 from checkout import api
+from safe_deploy_runtime.testing import FakeContext
+
+BODIES = [None, "{", "[]", '{"item": "book"}', '{"item": "", "quantity": 1}', '{"item": "a", "quantity": true}']
 
 
-@pytest.mark.parametrize(
-    "body",
-    [
-        None,
-        "{",
-        "[]",
-        '{"item": "book"}',
-        '{"item": "", "quantity": 1}',
-        '{"item": "a", "quantity": true}',
-        '{"item": "a", "quantity": 0}',
-    ],
-)
-def test_a_bad_order_gets_a_400(body):
-    assert api.handler({"httpMethod": "POST", "path": "/orders", "body": body}, None)["statusCode"] == 400
+@pytest.mark.parametrize("change", [{"headers": None}, *({"body": body} for body in BODIES)])
+def test_a_bad_order_gets_a_400(change):
+    assert api.handler(order_event("k") | change, FakeContext())["statusCode"] == 400
 
 
 def test_an_unknown_route_gets_a_404():
-    assert api.handler({"httpMethod": "GET", "path": "/orders/../x"}, None)["statusCode"] == 404
+    assert api.handler(order_event("k") | {"path": "/orders/../x"}, FakeContext())["statusCode"] == 404

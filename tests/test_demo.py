@@ -16,7 +16,7 @@ def test_the_example_deploys_to_the_emulator_works_and_leaves_nothing_running():
     assert done.returncode == 0, done.stderr
     for expected in (
         "AWS::CodeDeploy::DeploymentGroup",
-        "202, then fulfilled",
+        "202, then fulfilled. Charges: 1. Suggested: bookmark",
         "dead-letter queue",
         "from version 1 to 2",
         "No protection is blind",

@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from safe_deploy.async_function import AsyncFunction
     from safe_deploy.budget.rollout import Rollout
     from safe_deploy.function import Function
+    from safe_deploy.idempotency_table import IdempotencyTable
+    from safe_deploy.kit import add_kit
     from safe_deploy.options import OptionError
     from safe_deploy.pager import Pager
     from safe_deploy.release.canary import CanaryRelease
@@ -22,6 +24,7 @@ __all__ = [
     "AsyncFunction",
     "CanaryRelease",
     "Function",
+    "IdempotencyTable",
     "OptionError",
     "Pager",
     "Review",
@@ -30,6 +33,7 @@ __all__ = [
     "Sli",
     "Slo",
     "WorkQueue",
+    "add_kit",
 ]
 
 # Importing aws_cdk starts Node and takes seconds, so each name loads on first use.
@@ -38,6 +42,8 @@ _MODULES = {
     "AsyncFunction": "async_function",
     "CanaryRelease": "release.canary",
     "Function": "function",
+    "IdempotencyTable": "idempotency_table",
+    "add_kit": "kit",
     "OptionError": "options",
     "Pager": "pager",
     "Review": "review_plugin",

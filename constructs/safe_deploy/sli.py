@@ -65,11 +65,13 @@ class Sli:
         return cls._latency(Series("AWS/ApplicationELB", "TargetResponseTime", dimensions), slower_than, per_second=1)
 
     @classmethod
-    def function(cls, function: lambda_.IFunction, *, slower_than: cdk.Duration | None = None) -> Self:
+    def function(
+        cls, function: lambda_.IFunction, *, slower_than: cdk.Duration | None = None, operation: str | None = None
+    ) -> Self:
         """Failed or throttled calls of a function or alias, or slow ones.
 
         For a function with a release it reads the `live` alias. With the wrapper it also counts returned failures,
-        and can measure latency.
+        and can measure latency, or just one `operation` that the handler names.
         """
         if not hasattr(function, "metric_invocations") or isinstance(function, lambda_.Version):
             raise options.OptionError("function", function, "pass a function or an alias.")
@@ -84,6 +86,8 @@ class Sli:
         if release and not (same(function, release.function) or same(function, release.alias)):
             release = None
         wrapped = sources.Alias(release.function.function_name) if release and release.wrapped else None
+        if operation is not None:
+            return cls._operation(wrapped, operation, slower_than)
         if slower_than is None:
             dimensions = (release.alias if release else function).metric_invocations().dimensions
             return cls(sources.function_errors(dict(dimensions or {}), wrapped), "fail")
@@ -116,6 +120,20 @@ class Sli:
         if bad is not None:
             return cls({"total": all_of_them, "bad": _count("bad", bad)}, "are bad")
         return cls({"total": all_of_them, "good": _count("good", good), "bad": "total - good"}, "are bad")
+
+    @classmethod
+    def _operation(cls, wrapped: sources.Alias | None, operation: str, slower_than: cdk.Duration | None) -> Self:
+        if not options.line("operation", operation, 255).isascii() or wrapped is None:
+            raise options.OptionError(
+                "operation",
+                operation,
+                "pass the ASCII name that the handler of a released, wrapped function gives to sli.operation.",
+            )
+        dimensions = {"FunctionName": wrapped.function_name, "Operation": operation}
+        bad, total, timing = (
+            Series(sources.EMF_NAMESPACE, name, dimensions) for name in ("Failures", "Requests", "Duration")
+        )
+        return cls({"bad": bad, "total": total}, "fail") if slower_than is None else cls._latency(timing, slower_than)
 
     @classmethod
     def _gateway(cls, dimensions: dict[str, str], errors: str, slower_than: cdk.Duration | None) -> Self:

@@ -4,8 +4,9 @@ import json
 from datetime import UTC, datetime
 from typing import Any
 
-from checkout import aws
-from safe_deploy_runtime.batch import Context, process_batch
+from checkout import resources
+from safe_deploy_runtime import process_batch
+from safe_deploy_runtime.entrypoints import Context
 
 
 def handler(event: dict[str, Any], context: Context) -> dict[str, Any]:
@@ -15,7 +16,8 @@ def handler(event: dict[str, Any], context: Context) -> dict[str, Any]:
 
 def _fulfil(record: dict[str, Any]) -> None:
     # SQS can deliver a message twice, so a repeat changes nothing. An unknown order raises, and is dead-lettered.
-    aws.table().update_item(
+    resources.database.call(
+        resources.table().update_item,
         Key={"id": json.loads(record["body"])["id"]},
         ConditionExpression="attribute_exists(id)",
         UpdateExpression="SET #status = :fulfilled, fulfilled_at = if_not_exists(fulfilled_at, :now)",

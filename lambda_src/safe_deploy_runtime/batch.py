@@ -2,20 +2,11 @@
 
 from __future__ import annotations
 
-import logging
-import time
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from typing import Any
 
-_RESERVE_MS = 500  # to return the response
-
-_log = logging.getLogger(__name__)
-
-
-class Context(Protocol):
-    """The part of Lambda's context that a batch needs."""
-
-    def get_remaining_time_in_millis(self) -> int: ...
+from safe_deploy_runtime import deadlines
+from safe_deploy_runtime.entrypoints import Context, lambda_deadline
 
 
 class BatchResponse(dict):  # type: ignore[type-arg]
@@ -25,11 +16,7 @@ class BatchResponse(dict):  # type: ignore[type-arg]
 
 
 def process_batch(
-    event: Mapping[str, Any],
-    context: Context,
-    handle: Callable[[dict[str, Any]], object],
-    *,
-    clock: Callable[[], float] = time.monotonic,
+    event: Mapping[str, Any], context: Context, handle: Callable[[dict[str, Any]], object]
 ) -> BatchResponse:
     """Call `handle` on each record, and return the response that has SQS redeliver the unfinished ones.
 
@@ -38,24 +25,26 @@ def process_batch(
     """
     unfinished: list[str] = []
     blocked_groups: set[str] = set()
-    response = BatchResponse()
-    slowest_ms = 0.0
+    response, due = BatchResponse(), lambda_deadline(context)
+    slowest = 0.0
     for position, record in enumerate(event["Records"]):
-        out_of_time = position > 0 and context.get_remaining_time_in_millis() < 2 * slowest_ms + _RESERVE_MS
         group = _ordered_group(record)
-        if out_of_time or group in blocked_groups:
+        if (position > 0 and due.remaining() <= 2 * slowest) or group in blocked_groups:
             unfinished.append(record["messageId"])
             response.untried += 1
             continue
-        started = clock()
+        started = due.clock.now()
         try:
-            handle(record)
+            with deadlines.under(due):
+                handle(record)
         except Exception:
-            _log.exception("message %s failed", record["messageId"])
+            from safe_deploy_runtime.logs import log
+
+            log.exception("message %s failed", record["messageId"])
             unfinished.append(record["messageId"])
             if group is not None:
                 blocked_groups.add(group)
-        slowest_ms = max(slowest_ms, (clock() - started) * 1000)
+        slowest = max(slowest, due.clock.now() - started)
     response["batchItemFailures"] = [{"itemIdentifier": message_id} for message_id in unfinished]
     return response
 

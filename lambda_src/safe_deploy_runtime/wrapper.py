@@ -12,6 +12,7 @@ import os
 import sys
 import time
 
+from safe_deploy_runtime import sli
 from safe_deploy_runtime.outcome import Call
 
 _PING = {"safe-deploy": "ping"}
@@ -23,12 +24,13 @@ _SLOW_MS = float(os.environ["SAFE_DEPLOY_SLOW_MS"])
 # It starts with a line end, as a logged traceback may have none, and CloudWatch would not see the metrics after it.
 _LINE = (
     '\n{"_aws":{"Timestamp":%d,"CloudWatchMetrics":[{"Namespace":"SafeDeploy",'
-    '"Dimensions":[["FunctionName"],["FunctionName","ExecutedVersion"]],'
+    '"Dimensions":[["FunctionName"],["FunctionName","ExecutedVersion"]%s],'
     '"Metrics":[{"Name":"Requests","Unit":"Count"},{"Name":"Failures","Unit":"Count"},'
-    '{"Name":"Slow","Unit":"Count"},{"Name":"Duration","Unit":"Milliseconds"}]}]},'
+    '{"Name":"Slow","Unit":"Count"},{"Name":"Duration","Unit":"Milliseconds"}]}]},%s'
     f'"FunctionName":{json.dumps(os.environ.get("AWS_LAMBDA_FUNCTION_NAME"))},"ExecutedVersion":"{_VERSION}",'
     '"Requests":%d,"Failures":%d,"Slow":%d,"Duration":%.3f}\n'
 )
+_OWN_FIELDS = ("_aws", "FunctionName", "ExecutedVersion", "Operation", "Requests", "Failures", "Slow", "Duration")
 
 _stdout = sys.stdout  # taken before the real handler can redirect it
 
@@ -49,26 +51,34 @@ def handler(event: object, context: object) -> object:
     if qualifier not in ("live", "") or _VERSION == "$LATEST":
         return _handler(event, context)
 
-    call = Call(event)
-    started = time.perf_counter()
+    call, notes = Call(event), sli.Notes()
+    token, started = sli.current.set(notes), time.perf_counter()
     try:
         result = _handler(event, context)
     except BaseException:
-        _report(call, started, None, raised=True)
+        _report(call, notes, started, None, raised=True)
         raise
-    _report(call, started, result, raised=False)
+    finally:
+        sli.current.reset(token)
+    _report(call, notes, started, result, raised=False)
     return result
 
 
-def _report(call: Call, started: float, result: object, raised: bool) -> None:
+def _report(call: Call, notes: sli.Notes, started: float, result: object, raised: bool) -> None:
     try:
         duration = (time.perf_counter() - started) * 1000
-        # Records that safe_deploy_runtime.batch handed back untried are neither successes nor failures.
+        # Records that process_batch handed back untried are neither successes nor failures.
         untried = getattr(result, "untried", 0) if isinstance(result, dict) else 0
         requests = call.requests - untried
-        failures = requests if raised else call.failures(result) - untried
+        failures = requests if raised else min(call.failures(result) - untried + notes.failures, requests)
         slow = requests if duration > _SLOW_MS else 0
-        _stdout.write(_LINE % (time.time() * 1000, requests, failures, slow, duration))
+        properties = {name: value for name, value in notes.properties.items() if name not in _OWN_FIELDS}
+        properties.update(TraceId=sli.trace_id(), **({"Operation": notes.operation} if notes.operation else {}))
+        by_operation = ',["FunctionName","Operation"]' if notes.operation else ""
+        _stdout.write(
+            _LINE
+            % (time.time() * 1000, by_operation, json.dumps(properties)[1:-1] + ",", requests, failures, slow, duration)
+        )
         _stdout.flush()
     except Exception:
         return  # losing one line of metrics is better than failing the request

@@ -46,6 +46,7 @@ def test_logical_ids_of_stateful_resources_never_change(context):
         "CheckoutOrdersQueue7D46C526",
         "FulfilAliaslive86A3A12D",
         "MailAliasliveB30E6E69",
+        "PlacedTable553C9435",
         "OnCallKey6DF8E67A",
         "OnCallPageC4CCC7F0",
         "OnCallTicket80117563",

@@ -15,6 +15,17 @@ LOOP = "for attempt in range(3):\n    try:\n        {}\n        break\n    excep
 # The rule, code that breaks it, and nearly the same code that does not.
 CASES = [
     ("call-without-timeout", "requests.get(url)", "requests.get(url, timeout=2)"),
+    ("call-without-timeout", "requests.get(url)  # noqa", "requests.get(url, **options)"),
+    (
+        "call-without-timeout",
+        "def f(s: requests.Session): s.get(url)",
+        "s = requests.Session(); s.mount('https://', Patient()); s.get(url)",
+    ),
+    (
+        "retried-write-without-key",
+        LOOP.format("requests.post(url, timeout=1, headers={'Idempotency-Key': uuid4()})"),
+        "idempotency_key = uuid4()\n" + LOOP.format("requests.post(url, timeout=1, headers=h)"),
+    ),
     ("call-without-timeout", "httpx.Client(timeout=None)", "httpx.Client()"),
     (
         "call-without-timeout",

@@ -96,6 +96,26 @@ BREAKS = [
     ("error alarm-over-limit FastBurn", "FastBurn.Metrics.0.MetricStat.Period = 300"),
     ("error alarm-over-limit Age", "Age.Period = 10"),
     ("error alarm-cannot-fire FastBurn", "FastBurn.Threshold = 144"),
+    ("error alarm-cannot-fire Crashes", "Crashes.Statistic = Average"),
+    (
+        "error alarm-cannot-fire Crashes",
+        "Crashes.MetricName = Duration",
+        "Crashes.Statistic = Maximum",
+        "Crashes.Threshold = 30000",
+    ),
+    ("error alarm-cannot-fire Age", "Age.Threshold = 600000"),
+    ("error alarm-fires-when-healthy Crashes", "Crashes.ComparisonOperator = LessThanThreshold"),
+    ("error alarm-notifies-nobody Age", "Age.AlarmActions = [{'Fn::GetAtt': Topic.TopicName}]"),
+    ("error metric-never-published Crashes", "Crashes.Dimensions.2.Value = $LATEST"),
+    (
+        "error metric-never-published WebPage",
+        "WebPage.Metrics.0.MetricStat.Metric.Dimensions.0.Value = {'Fn::GetAtt': Alb.LoadBalancerName}",
+    ),
+    (
+        "error trigger-bypasses-canary Live",
+        "Flow = {Type: 'AWS::StepFunctions::StateMachine', Properties: {Definition: {Resource: {'Fn::GetAtt': "
+        "Fn.Arn}}}}",
+    ),
     ("error alarm-cannot-fire Answers", "Answers.Threshold = 5"),
     ("error alarm-cannot-fire SlowBurn", "Slo.Goal.AttainmentGoal = 90", "SlowBurn.Threshold = 14.4"),
     ("error silence-reads-as-healthy Silence", "Silence.TreatMissingData = ~"),

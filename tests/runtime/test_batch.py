@@ -1,44 +1,42 @@
-from safe_deploy_runtime.batch import process_batch
+import pytest
+
+from safe_deploy_runtime import process_batch
+from safe_deploy_runtime.testing import FakeContext
 
 
-class Lambda:
-    """A context and a clock that move only when a record is handled."""
+@pytest.fixture
+def run(clock):
+    """Gives the ids that were handled, and those that come back. An id's first letter is its group, and ! fails."""
 
-    def __init__(self, timeout):
-        self.now, self.timeout, self.handled = 0, timeout, []
+    def run(ids, queue="jobs", seconds=0, timeout=10):
+        handled = []
 
-    def get_remaining_time_in_millis(self):
-        return (self.timeout - self.now) * 1000
-
-    def run(self, ids, queue="jobs", seconds=0):
         def handle(record):
-            self.now += seconds
-            self.handled.append(record["messageId"])
+            clock.sleep(seconds)
+            handled.append(record["messageId"])
             if record["messageId"].endswith("!"):
                 raise ValueError
 
         records = [
             {"messageId": id, "eventSourceARN": queue, "attributes": {"MessageGroupId": id[0]}} for id in ids.split()
         ]
-        response = process_batch({"Records": records}, self, handle, clock=lambda: self.now)
-        return [each["itemIdentifier"] for each in response["batchItemFailures"]]
+        response = process_batch({"Records": records}, FakeContext(timeout), handle)
+        return " ".join(handled), " ".join(each["itemIdentifier"] for each in response["batchItemFailures"])
+
+    return run
 
 
-def test_only_the_failed_record_comes_back():
-    assert Lambda(10).run("a1 a2! a3") == ["a2!"]
+def test_only_the_failed_record_comes_back(run):
+    assert run("a1 a2! a3") == ("a1 a2! a3", "a2!")
 
 
-def test_a_fifo_failure_holds_back_its_own_group_only():
-    function = Lambda(10)
-    assert function.run("a1! b1 a2 b2", "jobs.fifo") == ["a1!", "a2"]
-    assert function.handled == ["a1!", "b1", "b2"]
+def test_a_fifo_failure_holds_back_its_own_group_only(run):
+    assert run("a1! b1 a2 b2", "jobs.fifo") == ("a1! b1 b2", "a1! a2")
 
 
-def test_a_slow_batch_stops_before_the_deadline_and_returns_the_rest():
-    function = Lambda(10)
-    assert function.run("a b c d e", seconds=3) == ["c", "d", "e"]
-    assert function.now < function.timeout
+def test_a_slow_batch_stops_before_the_deadline_and_returns_the_rest(run):
+    assert run("a b c d e", seconds=3) == ("a b", "c d e")
 
 
-def test_the_first_record_always_gets_its_chance():
-    assert Lambda(0.1).run("a b") == ["b"]
+def test_the_first_record_always_gets_its_chance(run):
+    assert run("a b", timeout=0.1) == ("a", "b")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from safe_deploy import CanaryRelease
+from safe_deploy import CanaryRelease, add_kit
 from support import function, metrics_read, new_stack, props, resources, seconds
 
 pytest.importorskip("awslambdaric", reason="Lambda's runtime client runs on Linux only")
@@ -36,15 +36,19 @@ def handler(event, context):
 @pytest.fixture(scope="module")
 def released():
     stack = new_stack()
-    CanaryRelease(stack, "Release", function=function(stack, handler="src/app.handler"), latency=seconds(1))
-    key = props(stack, "Lambda::LayerVersion")["Content"]["S3Key"]
-    return stack, Path(stack.node.scope.outdir, f"asset.{key.removesuffix('.zip')}", "python")
+    fn = function(stack, handler="src/app.handler")
+    CanaryRelease(stack, "Release", function=fn, latency=seconds(1))
+    add_kit(fn)
+    keys = [each["Properties"]["Content"]["S3Key"] for each in resources(stack, "Lambda::LayerVersion").values()]
+    return stack, [
+        Path(stack.node.scope.outdir, f"asset.{key.removesuffix('.zip')}", "python") for key in reversed(keys)
+    ]
 
 
 @pytest.fixture
 def run(released, tmp_path):
     """Run the function on some events. Gives what it posted to Lambda, and the metric lines that it printed."""
-    stack, layer = released
+    stack, layers = released
     fn = props(stack, "Lambda::Function", "Fn")
 
     def run(*events, qualifier=":live", source=HANDLER, **variables):
@@ -71,6 +75,7 @@ def run(released, tmp_path):
                 self.send_header("Lambda-Runtime-Aws-Request-Id", "1")
                 self.send_header("Lambda-Runtime-Deadline-Ms", str(int(time.time() + 60) * 1000))
                 self.send_header("Lambda-Runtime-Invoked-Function-Arn", ARN + qualifier)
+                self.send_header("Lambda-Runtime-Trace-Id", "Root=1-abc;Sampled=1")
                 self.send_header("Content-Type", "application/json")
                 self.send_header("Content-Length", str(len(body)))
                 self.end_headers()
@@ -85,7 +90,7 @@ def run(released, tmp_path):
             "AWS_LAMBDA_RUNTIME_API": f"127.0.0.1:{server.server_port}",
             "AWS_LAMBDA_FUNCTION_NAME": "<Fn>",
             "AWS_LAMBDA_FUNCTION_VERSION": "7",
-            "PYTHONPATH": f"{tmp_path}{os.pathsep}{layer}",
+            "PYTHONPATH": os.pathsep.join(map(str, [tmp_path, *layers])),
             **variables,
         }
         with subprocess.Popen(
@@ -180,3 +185,29 @@ def handler(event, context):
     fifo = {"eventSourceARN": "jobs.fifo", "attributes": {"MessageGroupId": "g"}}
     _, lines = run({"Records": [{"messageId": id, **fifo} for id in "1023"]}, source=source)
     assert counts(lines) == [(2, 1, 0)]
+
+
+def test_the_handler_can_name_the_operation_and_mark_a_failure_in_the_same_line(run):
+    source = """
+from safe_deploy_runtime import sli
+def handler(event, context):
+    if event:
+        sli.operation("Place%Order"), sli.tenant('a"\\nb'), sli.fail("declined"), sli.note("Requests", 9)
+    return {"statusCode": 200}
+"""
+    _, (marked, plain) = run({"mark": True}, {}, source=source)
+    assert counts([marked, plain]) == [(1, 1, 0), (1, 0, 0)]
+    assert (marked["Operation"], marked["Tenant"], marked["TraceId"]) == ("Place%Order", 'a"\nb', "1-abc")
+    assert marked["_aws"]["CloudWatchMetrics"][0]["Dimensions"][2:] == [["FunctionName", "Operation"]]
+    assert not {"Operation", "Tenant"} & set(plain)
+
+
+def test_the_wrappers_own_layer_needs_only_the_standard_library(released):
+    (layer,) = [each for each in released[1] if not (each / "tenacity").exists()]
+    env = {"SAFE_DEPLOY_HANDLER": "json.dumps", "SAFE_DEPLOY_SLOW_MS": "1"}
+    assert (
+        subprocess.run(
+            [sys.executable, "-BS", "-c", "import safe_deploy_runtime.wrapper"], cwd=layer, env=env
+        ).returncode
+        == 0
+    )

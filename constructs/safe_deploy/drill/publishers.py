@@ -108,8 +108,13 @@ class Publisher:
             ("AWS/Lambda", by_lambda, [(name, everything), (resource, everything), (resource | version, [newest])])
         ]
         if callee.slow_ms is not None:
+            operation = [(name | {"Operation": callee.operation}, everything)] if callee.operation else []
             groups.append(
-                ("SafeDeploy", self._wrapper(callee.slow_ms), [(name, everything), (name | version, [newest])])
+                (
+                    "SafeDeploy",
+                    self._wrapper(callee.slow_ms),
+                    [(name, everything), (name | version, [newest]), *operation],
+                )
             )
         published: Published = {
             Metric.of(namespace, metric, **dimensions): Samples(self._samples(calls, value))

@@ -27,6 +27,7 @@ class Callee:
     timeout: float = 3
     slow_ms: float | None = None
     """The wrapper's threshold, or None without the wrapper."""
+    operation: str = ""
 
 
 @dataclass(frozen=True)
@@ -180,6 +181,7 @@ def _slo_target(graph: Graph, slo: Slo) -> Iterator[Target]:
             "live" if first.namespace == "SafeDeploy" else ""
         )
         callee = _called_by(graph, function, qualifier) if function else Callee(dimensions["FunctionName"], qualifier)
+        callee = replace(callee, operation=dimensions.get("Operation", ""))
         yield replace(target, callee=callee, door=Door("url", frozenset()) if first.name.startswith("Url") else None)
     else:
         yield replace(target, counters=slo.roles)

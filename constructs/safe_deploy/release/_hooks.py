@@ -8,9 +8,9 @@ from aws_cdk import aws_iam as iam, aws_lambda as lambda_
 from constructs import Construct
 
 from safe_deploy import options
+from safe_deploy._bundles import PACKAGE, bundle
 from safe_deploy._cdk import acknowledge, logical_id, resource_of, same
 from safe_deploy.function import Function
-from safe_deploy.release._bundles import PACKAGE, bundle
 
 _LARGEST_SMOKE_EVENTS = 1_000_000  # bytes of JSON, all told
 _HOOK_SECONDS = 900
@@ -79,6 +79,7 @@ def create_hook(
             scope, ["__init__", "hook", "outcome"], extra={"smoke_events.json": smoke_events} if smoke_events else None
         ),
         handler=f"{PACKAGE}.hook.handler",
+        kit=False,
         timeout=cdk.Duration.seconds(_HOOK_SECONDS),
         environment={"VERSION_ARN": function.current_version.function_arn}
         | {name: str(value) for name, value in checks.items() if value},

@@ -13,9 +13,7 @@ from safe_deploy._names import digest
 from safe_deploy.budget.sources import ALIAS
 
 
-def publish(
-    function: lambda_.Function, release_id: str | None, own_layer: lambda_.LayerVersion | None
-) -> lambda_.Version:
+def publish(function: lambda_.Function, release_id: str | None) -> lambda_.Version:
     """The current version, retained, and renewed whenever the code, settings, layers or `release_id` change."""
     version = function.current_version
     version.apply_removal_policy(cdk.RemovalPolicy.RETAIN)
@@ -24,7 +22,7 @@ def publish(
     def stamp() -> None:
         # CDK's id for the version misses layers without a feature flag, and can change while the function does not,
         # which Lambda refuses. Writing all that counts into the environment makes the two change together.
-        inputs = [logical_id(resource_of(version, lambda_.CfnVersion)), _layers(function, own_layer), release_id]
+        inputs = [logical_id(resource_of(version, lambda_.CfnVersion)), _layers(function), release_id]
         function.add_environment("SAFE_DEPLOY_RELEASE", digest(json.dumps(inputs, sort_keys=True), 16))
 
     before_synth(resource, stamp)
@@ -32,17 +30,12 @@ def publish(
     return version
 
 
-def _layers(function: lambda_.Function, own: lambda_.LayerVersion | None) -> list[object]:
+def _layers(function: lambda_.Function) -> list[object]:
     """The properties of each layer that the app defines. The ARN of any other is in CDK's id already."""
     stack = stack_of(function)
-    known = (
-        {logical_id(resource): [resource] for resource in [resource_of(own, lambda_.CfnLayerVersion)]} if own else {}
-    )
     arns = stack.resolve(resource_of(function, lambda_.CfnFunction).layers) or ()
     ids = [arn["Ref"] for arn in arns if isinstance(arn, dict) and "Ref" in arn]
-    return [
-        properties(layer) for id in ids for layer in known.get(id) or find_early(lambda_.CfnLayerVersion, id, stack)
-    ]
+    return [properties(layer) for id in ids for layer in find_early(lambda_.CfnLayerVersion, id, stack)]
 
 
 def _warn_of_caches(function: lambda_.Function) -> None:

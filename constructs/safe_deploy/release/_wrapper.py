@@ -7,10 +7,11 @@ from aws_cdk import aws_iam as iam, aws_lambda as lambda_, aws_logs as logs
 from constructs import Construct
 
 from safe_deploy import options
+from safe_deploy._bundles import PACKAGE, bundle
 from safe_deploy._cdk import logical_id, properties, resource_of, same, singleton, stack_of
 from safe_deploy._inventory import Inventory, check_at_synth
 from safe_deploy.budget.metric_math import literal
-from safe_deploy.release._bundles import PACKAGE, bundle
+from safe_deploy.kit import has_kit
 
 HANDLER = f"{PACKAGE}.wrapper.handler"
 
@@ -23,25 +24,28 @@ def can_wrap(function: lambda_.Function) -> bool:
     return function.runtime.family == lambda_.RuntimeFamily.PYTHON and not signed
 
 
-def wrap(function: lambda_.Function, slow_ms: float) -> lambda_.LayerVersion:
+def wrap(function: lambda_.Function, slow_ms: float) -> None:
     """Add the layer, and point the handler at the wrapper."""
     resource = resource_of(function, lambda_.CfnFunction)
+    if not has_kit(function):
+        _add_layer(function, resource)
+    function.add_environment("SAFE_DEPLOY_HANDLER", str(resource.handler))
+    function.add_environment("SAFE_DEPLOY_SLOW_MS", literal(slow_ms))
+    resource.handler = HANDLER
+    check_at_synth(function, lambda inventory: _dropped_metrics(inventory, function))
+
+
+def _add_layer(function: lambda_.Function, resource: lambda_.CfnFunction) -> None:
     stack = stack_of(function)
     if len(stack.resolve(resource.layers) or ()) >= _MOST_LAYERS:
         raise options.OptionError(
             "wrapper", True, f"{function.node.path} has no room for a sixth layer. Drop one, or pass wrapper=False."
         )
-    layer = singleton(stack, "SafeDeployRuntime", _layer)
-    function.add_layers(layer)
-    function.add_environment("SAFE_DEPLOY_HANDLER", str(resource.handler))
-    function.add_environment("SAFE_DEPLOY_SLOW_MS", literal(slow_ms))
-    resource.handler = HANDLER
-    check_at_synth(function, lambda inventory: _dropped_metrics(inventory, function))
-    return layer
+    function.add_layers(singleton(stack, "SafeDeployRuntime", _layer))
 
 
 def _layer(scope: Construct, id: str) -> lambda_.LayerVersion:
-    code = bundle(scope, ["__init__", "batch", "outcome", "wrapper"], folder="python")
+    code = bundle(scope, ["__init__", "outcome", "sli", "wrapper"], folder="python")
     return lambda_.LayerVersion(scope, id, code=code, description="cdk-safe-deploy runtime")
 
 

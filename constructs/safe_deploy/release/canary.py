@@ -125,9 +125,9 @@ class CanaryRelease(Construct):
 
         self.function = function
         self.alias = _version.live_alias(function, alias)
-        self.version = _version.publish(
-            function, release_id, _wrapper.wrap(function, slow_ms) if self.wrapped else None
-        )
+        if self.wrapped:
+            _wrapper.wrap(function, slow_ms)
+        self.version = _version.publish(function, release_id)
         _Released(function, self)
 
         emergency = is_emergency(self)

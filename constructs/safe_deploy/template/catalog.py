@@ -8,6 +8,7 @@ from safe_deploy.template import apis
 from safe_deploy.template.alarms import Metric, Statistic
 from safe_deploy.template.functions import find_function, prints_metrics
 from safe_deploy.template.graph import Graph, index, once_per_graph
+from safe_deploy.template.identity import SHORT_NAME
 from safe_deploy.template.slos import slos
 from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError, is_unknown
@@ -89,6 +90,7 @@ _UNITS = {
     **dict.fromkeys(("Duration", "Latency", "IntegrationLatency"), "Milliseconds"),
     **dict.fromkeys(("ApproximateAgeOfOldestMessage", "TargetResponseTime"), "Seconds"),
 }
+_FULL_NAMES = {"LoadBalancer": "its LoadBalancerFullName", "TargetGroup": "its TargetGroupFullName"}
 _PLAIN_NAMES = ("ApiName", "FunctionName", "LoadBalancer", "QueueName", "TableName", "TargetGroup", "TopicName")
 _NAMESPACES = {namespace.lower(): namespace for namespace, _, _ in _PUBLISHED}
 
@@ -115,7 +117,12 @@ def why_absent(graph: Graph, metric: Metric, near: Resource) -> str | None:
         if dimension in _PLAIN_NAMES and (
             value.startswith(("arn:", "https://")) or (dimension == "FunctionName" and ":" in value)
         ):
-            return f"{dimension} must be a plain name, not an ARN, a URL or a name with a version"
+            return (
+                f"{dimension} must be {_FULL_NAMES.get(dimension, 'a plain name')}, not an ARN, a URL or a name with "
+                "a version"
+            )
+        if dimension in _FULL_NAMES and value.endswith(SHORT_NAME):
+            return f"{dimension} must be {_FULL_NAMES[dimension]}"
     if (namespace, name) in _filtered(graph):
         return (
             None
@@ -128,11 +135,11 @@ def why_absent(graph: Graph, metric: Metric, near: Resource) -> str | None:
         known = {each.lower(): each for space, each in _DIMENSION_SETS if space == namespace}
         if nearest := difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.87):
             return f"the metric is spelt {known[nearest[0]]}"
-        raise UnresolvedError(f"nothing in the templates is known to publish {namespace} {name}")
+        raise UnresolvedError(f"{namespace} {name} is not among the metrics that are known here")
     if name in ("4XXError", "5XXError") and "ApiId" in dict(metric.dimensions):
         return f"an HTTP API calls it {name[0]}xx, and a REST API goes by ApiName"
     if frozenset(dict(metric.dimensions)) not in sets:
-        return f"it is published only by {' or '.join(', '.join(sorted(each)) for each in sets if each) or 'nothing'}"
+        return f"it is published only by {' or '.join(str(sorted(each)) for each in sets if each) or 'nothing'}"
     return next(_wrong_values(graph, metric, near), None)
 
 
@@ -149,6 +156,14 @@ def _wrong_values(graph: Graph, metric: Metric, near: Resource) -> Iterator[str]
             yield "Resource must be the function's name, with any alias after a colon"
         elif function and _lacks_alias(graph, function, qualifier):
             yield f"{function.title} has no alias named {qualifier}"
+        elif function and dimensions.get("ExecutedVersion") == "$LATEST":
+            aliases = [
+                each
+                for each in _aliases_and_versions(graph).get(function, [])
+                if each["Name"].symbol == qualifier != ""
+            ]
+            if any(each["FunctionVersion"].text() != "$LATEST" for each in aliases):
+                yield f"the alias {qualifier} never runs $LATEST"
     mapping = graph.find("Lambda::EventSourceMapping", dimensions.get("EventSourceMappingUUID", ""), near)
     if mapping and metric.name.endswith("EventCount") and not mapping["MetricsConfig"]["Metrics"]:
         yield f"{mapping.title} does not turn on its EventCount metrics"

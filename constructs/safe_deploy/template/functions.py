@@ -92,6 +92,7 @@ _TRIGGER_TYPES = (
     "ApiGateway::RestApi",
     "ApiGatewayV2::Api",
     "ApiGatewayV2::Integration",
+    "AppSync::DataSource",
     "ElasticLoadBalancingV2::TargetGroup",
     "Events::Rule",
     "Lambda::EventSourceMapping",
@@ -100,6 +101,7 @@ _TRIGGER_TYPES = (
     "Pipes::Pipe",
     "Scheduler::Schedule",
     "SNS::Subscription",
+    "StepFunctions::StateMachine",
 )
 
 _Call = tuple[TriggerKind, str, Resource | None]
@@ -122,6 +124,12 @@ def _calls(graph: Graph, resource: Resource) -> Iterator[_Call]:
         service = resource["Principal"].symbol.partition(".amazonaws.com")
         if service[1] and service[0] not in ("apigateway", "elasticloadbalancing"):
             yield "async" if service[0] in _ASYNC_SERVICES else "other", resource["FunctionName"].symbol, None
+    elif kind in ("AppSync::DataSource", "StepFunctions::StateMachine"):
+        text = " ".join(
+            resource[key].symbol
+            for key in ("LambdaConfig", "Definition", "DefinitionString", "DefinitionSubstitutions")
+        )
+        yield from (("other", arn, None) for arn in re.findall(r""":function:[^"'\\]+""", text))
     else:
         targets = {
             "Events::Rule": lambda: [target["Arn"] for target in resource["Targets"]],

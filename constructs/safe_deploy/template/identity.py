@@ -35,6 +35,8 @@ NAMING = {
     "AWS::ApplicationSignals::ServiceLevelObjective": Naming("Name", "application-signals", "slo/", ref_is_arn=True),
 }
 
+SHORT_NAME = " (short name)"  # what a load balancer's or target group's name lacks of its full name
+
 NAME_ATTRIBUTES = {
     "ApiId",
     "Id",

@@ -1,5 +1,6 @@
 """Read a template, or a cloud assembly with its stages and nested stacks."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -23,8 +24,17 @@ def load(source: str | Path | Mapping[str, Any], parameters: Mapping[str, str] |
     declared = {name for stack in stacks for name in stack.section("Parameters")}
     if strangers := sorted(set(parameters or ()) - declared):
         raise TemplateError(
-            f"no template has the parameter {strangers[0]}. Choose from: {', '.join(sorted(declared))}."
+            f"no template has the parameter {strangers[0]}. Choose from: {', '.join(sorted(declared)) or 'none'}."
         )
+    for name, value in (parameters or {}).items():
+        for stack in stacks:
+            match stack.section("Parameters").get(name):
+                case {"AllowedValues": list(allowed), "Type": "String"} if value not in [
+                    each if isinstance(each, str) else json.dumps(each) for each in allowed
+                ]:
+                    raise TemplateError(
+                        f"{name}={value!r} is not allowed. Choose from: {', '.join(map(str, allowed))}."
+                    )
     return Graph(stacks)
 
 

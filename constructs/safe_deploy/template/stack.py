@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from safe_deploy.template.identity import NAME_ATTRIBUTES, NAMING, split_function
+from safe_deploy.template.identity import NAME_ATTRIBUTES, NAMING, SHORT_NAME, split_function
 from safe_deploy.template.values import Value, is_unknown, unknown
 
 ANY_REGION, ANY_ACCOUNT = "any-region", "any-account"
@@ -112,6 +112,8 @@ class Resource:
                 return self.arn()
             if attribute == "QueueUrl":
                 return self.ref()
+            if attribute in ("LoadBalancerName", "TargetGroupName"):
+                return self.name + SHORT_NAME
             if attribute in NAME_ATTRIBUTES:
                 return self.name
         return unknown(f"{self.id}.{attribute}")

@@ -23,6 +23,8 @@ CHECKS: dict[str, list[Check]] = {
         alarms.metrics_exist,
         alarms.limits,
         alarms.can_fire,
+        alarms.is_quiet_when_healthy,
+        alarms.within_reach,
         alarms.fires_on_silence,
         alarms.sums_over_sums,
         alarms.sees_no_targets,

@@ -44,17 +44,15 @@ def judges_failures(alarm: Alarm) -> bool:
     """Whether it reads just one stream of requests, with their failures, in a way that `firing_share` can probe."""
     statistics = alarm.queries.statistics
     roles = [role(alarm, each) for each in statistics]
-    compares = any("ExecutedVersion" in dict(each.metric.dimensions) for each in statistics) or re.search(
-        r"DIFF|RATE", str(alarm.queries.by_id)
-    )
+    compares = re.search(r"DIFF|RATE", str(alarm.queries.by_id))
     streams = {(each.metric.namespace, each.metric.dimensions) for each in statistics}
     known_stats = all(re.fullmatch(r"Sum|SampleCount|Average|TC\(.*", each.stat) for each in statistics)
     one_stream = len(streams) == len({namespace for namespace, _ in streams})
     return known_stats and one_stream and not compares and None not in roles and bool({"bad", "good"} & set(roles))
 
 
-def firing_share(alarm: Alarm, requests: float) -> float | None:
-    """The least share of `requests` a period that must be bad for the alarm to breach, or None if none will do."""
+def firing(alarm: Alarm, requests: float) -> Array:
+    """Whether it breaches at each of a range of bad shares, from none of `requests` a period to all."""
 
     def fetch(statistic: Statistic) -> Array:
         share = {
@@ -67,7 +65,12 @@ def firing_share(alarm: Alarm, requests: float) -> float | None:
             :, None
         ]
 
-    breaching = breaches(alarm, fetch, (len(_BAD_SHARES), 1))[:, 0]
+    return breaches(alarm, fetch, (len(_BAD_SHARES), 1))[:, 0]
+
+
+def firing_share(alarm: Alarm, requests: float) -> float | None:
+    """The least share of `requests` a period that must be bad for the alarm to breach, or None if none will do."""
+    breaching = firing(alarm, requests)
     return float(_BAD_SHARES[breaching.argmax()]) if breaching.any() else None
 
 

@@ -10,6 +10,8 @@ from safe_deploy.review.findings import Fault, unchecked
 from safe_deploy.template import apis
 from safe_deploy.template.alarms import Alarm, Queries, Statistic
 from safe_deploy.template.catalog import why_empty
+from safe_deploy.template.functions import find_function, timeout
+from safe_deploy.template.queues import Queue
 from safe_deploy.template.slos import slos
 from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError
@@ -33,7 +35,8 @@ def metrics_exist(context: Context, resource: Resource) -> Faults:
                 rule,
                 "error",
                 f"It reads {metric}, which will never have data: {reason}.",
-                "Use the name and dimensions that are published.",
+                "Use the published name, with every dimension of one set. "
+                "Take a name from Fn::GetAtt where Ref gives an ARN or URL.",
             )
 
 
@@ -87,6 +90,50 @@ def can_fire(context: Context, resource: Resource) -> Faults:
             f"{resource['Threshold'].number():g}.",
             "Use a threshold that a total outage reaches. A ratio and an Average are at most 1; cap a burn threshold "
             "at 0.5.",
+        )
+
+
+def is_quiet_when_healthy(context: Context, resource: Resource) -> Faults:
+    """An alarm on failures should not fire when there are none."""
+    alarm = context.alarm(resource)
+    if _probes.judges_failures(alarm) and all(_probes.firing(alarm, requests)[0] for requests in (1e2, 1e12)):
+        yield Fault(
+            "alarm-fires-when-healthy",
+            "warning" if alarm.parents or (resource["OKActions"] and not resource["AlarmActions"]) else "error",
+            "It is in ALARM while no request fails, so it cannot announce a failure, and it stops any deployment "
+            "that reads it.",
+            "Turn the comparison round, or raise the threshold.",
+        )
+
+
+def within_reach(context: Context, resource: Resource) -> Faults:
+    """A call lasts no longer than its timeout, and a message no longer than its retention."""
+    graph, queries = context.graph, context.alarm(resource).queries
+    if (
+        len(queries.by_id) != 1
+        or not queries.statistics
+        or not resource["ComparisonOperator"].text().startswith("GreaterThan")
+    ):
+        return
+    (statistic,) = queries.statistics
+    dimensions, ceiling = dict(statistic.metric.dimensions), math.inf
+    if statistic.metric[:2] == ("AWS/Lambda", "Duration") and (
+        function := find_function(graph, dimensions.get("FunctionName", ""), resource)
+    ):
+        ceiling, what = (
+            1100 * timeout(function),
+            f"{function.title}'s timeout, in milliseconds",
+        )  # a timeout can run over a little
+    elif statistic.metric.name == "ApproximateAgeOfOldestMessage" and (
+        queue := graph.find("SQS::Queue", dimensions.get("QueueName", ""), resource)
+    ):
+        ceiling, what = Queue(graph, queue).retention, f"{queue.title}'s retention, in seconds"
+    if re.fullmatch(r"Maximum|Minimum|Average|p[\d.]+", statistic.stat) and resource["Threshold"].number(0) > ceiling:
+        yield Fault(
+            "alarm-cannot-fire",
+            "error",
+            f"Its threshold of {resource['Threshold'].number():,g} is beyond {what}, so it will never fire.",
+            "Lower the threshold.",
         )
 
 

@@ -86,5 +86,6 @@ def quiet_between_deploys(context: Context, service: Resource) -> Faults:
                 "warning",
                 f"{alarm.resource.title} can be firing between deploys, and ECS then ignores every alarm for the "
                 "whole deployment.",
-                "Roll back on alarms that fire only while two versions have traffic.",
+                "Give deployments an alarm of their own, with missing data not breaching, that compares new tasks "
+                "with old ones.",
             )

@@ -8,7 +8,7 @@ from safe_deploy.template import delivery, references
 from safe_deploy.template.alarms import Alarm, alarms, find_alarm
 from safe_deploy.template.graph import Graph, index, once_per_graph
 from safe_deploy.template.stack import Resource
-from safe_deploy.template.values import UnresolvedError
+from safe_deploy.template.values import UnresolvedError, is_unknown
 
 _OBSTACLES: dict[str, tuple[str, Severity, str]] = {
     "key": (
@@ -49,6 +49,18 @@ def reaches_someone(context: Context, resource: Resource) -> Faults:
             "Its actions are switched off, so it will fire unheard.",
             "Set ActionsEnabled to true.",
         )
+    for action in resource["AlarmActions"]:
+        if (
+            not action.symbol.startswith("arn:")
+            and not is_unknown(action.raw)
+            and graph.find("SNS::Topic", action.symbol, resource)
+        ):
+            yield Fault(
+                "alarm-notifies-nobody",
+                "error",
+                "Its action is a topic's name, and CloudWatch takes only an ARN.",
+                "Use the topic's Ref.",
+            )
     readers = [each for each in references.users(graph).get(resource, []) if not each.type.endswith("::Dashboard")]
     if not (
         resource["AlarmActions"]

@@ -12,7 +12,7 @@ from safe_deploy.template.stack import Resource
 
 _LEVELS = ("ApproximateNumberOfMessagesVisible", "ApproximateAgeOfOldestMessage")
 _RETURNS_FAILURES = re.compile(
-    r"batchItemFailures|process_partial_response|processPartialResponse|safe_deploy_runtime\.batch"
+    r"batchItemFailures|process_partial_response|processPartialResponse|safe_deploy_runtime.*process_batch"
 )
 
 

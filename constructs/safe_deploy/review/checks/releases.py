@@ -109,7 +109,7 @@ def _judges_the_new_version(release: Release) -> Faults:
             [each for each in alarm.metrics if dict(each.dimensions).get("FunctionName") == name],
         )
         if not _reads_version(alarm, release):
-            if any(each.name == "Errors" for each in own):
+            if any(each.name == "Errors" and "ExecutedVersion" not in dict(each.dimensions) for each in own):
                 yield Fault(
                     "rollback-alarm-diluted",
                     "warning",
@@ -135,7 +135,11 @@ def _judges_the_new_version(release: Release) -> Faults:
             )
     others = {dict(metric.dimensions).get("FunctionName") for alarm in found for metric in alarm.metrics}
     if others and all(
-        each and each != name and release.graph.find("Lambda::Function", each, release.alias) for each in others
+        each
+        and not each.startswith("arn:")
+        and each != name
+        and release.graph.find("Lambda::Function", each, release.alias)
+        for each in others
     ):
         yield Fault(
             "no-rollback-alarms",

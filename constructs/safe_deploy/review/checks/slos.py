@@ -52,6 +52,18 @@ def counts(context: Context, resource: Resource) -> Faults:
                 "will be wrong.",
                 "Use Sum, SampleCount or TC.",
             )
+    good = slo.counts.get("good")
+    if (
+        good
+        and len(good.by_id) == 1
+        and any(each.metric.name in _probes.FAILURES and each.stat == "Sum" for each in good.statistics)
+    ):
+        yield Fault(
+            "not-a-count",
+            "error",
+            "It counts failures as its good requests, so its attainment will be upside down.",
+            "Use BadCountMetric.",
+        )
     totals = {each.metric.name for each in slo.counts["total"].statistics} if "total" in slo.counts else set()
     if totals == {"RequestCount"} and any("_5XX_" in metric.name for metric in slo.metrics):
         yield Fault(

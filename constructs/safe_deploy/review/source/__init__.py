@@ -41,7 +41,9 @@ def review_source(root: Path) -> list[Finding]:
     program = Program(modules)
     by_ruff = _ruff(modules)
     for module in modules:
-        faults = [*by_ruff.get(module.file.resolve(), [])]
+        # Ruff does not allow for a timeout among **options.
+        opaque = {call.lineno for call in module.calls if any(each.arg is None for each in call.keywords)}
+        faults = [(line, fault) for line, fault in by_ruff.get(module.file.resolve(), []) if line not in opaque]
         for check in (timeouts.check, retries.check, batches.check):
             faults += [(node.lineno, fault) for node, fault in check(program, module)]
         findings += [
@@ -101,6 +103,7 @@ def _ruff_diagnostics(files: list[str]) -> Iterator[dict]:  # type: ignore[type-
         "--isolated",
         "--no-cache",
         "--exit-zero",
+        "--ignore-noqa",
         "--select=S113",
         "--output-format=json",
     ]

@@ -9,7 +9,13 @@ from safe_deploy.review.source.program import Found, Module, Program
 # The keys of the response that tell of failures. The first is the one to recommend.
 _FAILURE_KEYS = {
     **dict.fromkeys(
-        ("send_message_batch", "delete_message_batch", "change_message_visibility_batch", "publish_batch"),
+        (
+            "send_message_batch",
+            "delete_message_batch",
+            "change_message_visibility_batch",
+            "publish_batch",
+            "send_messages",
+        ),
         ("Failed", "Successful"),
     ),
     "batch_write_item": ("UnprocessedItems",),
@@ -30,7 +36,9 @@ def check(program: Program, module: Module) -> Found:
             continue
         keys, origin = _FAILURE_KEYS[call.func.attr], program.origin(module, call.func)
         # Often the client is a parameter, so the name must do. AWS's methods take keywords only.
-        is_aws = origin.name.startswith("boto3.") or (not call.args and not origin.name and origin.node is None)
+        is_aws = origin.name.startswith("boto3.") or (
+            not call.args and origin.node is None and "safe_deploy" not in origin.name
+        )
         if is_aws and not _is_looked_at(module, call, keys):
             yield (
                 call,

@@ -51,7 +51,7 @@ class Module:
 
     @cached_property
     def bindings(self) -> dict[tuple[ast.AST, str], ast.AST | str | None]:
-        """By scope and name: the value, the dotted name of an import, or None for a parameter.
+        """By scope and name: the value, the dotted name of an import, or None for a bare parameter.
 
         An attribute of `self` counts as the module's, under "self.name".
         """
@@ -72,8 +72,8 @@ def _bound_by(node: ast.AST) -> Iterator[tuple[str, ast.AST | str | None]]:
             yield from ((each.asname or each.name, f"{module or ''}.{each.name}".lstrip(".")) for each in names)
         case ast.FunctionDef(name) | ast.AsyncFunctionDef(name):
             yield name, node
-        case ast.arg(name):
-            yield name, None
+        case ast.arg(name, annotation):
+            yield name, annotation and ast.copy_location(ast.Call(annotation, [], []), node)  # as if made by its type
         case ast.Assign([target, *_], value) | ast.AnnAssign(target, value=value) | ast.withitem(value, target):
             if value and not isinstance(value, ast.Constant) and (assigned := _plain_name(target)):
                 yield assigned, value

@@ -42,6 +42,15 @@ def _retries(program: Program, module: Module, node: ast.AST) -> bool:
             return True
         if not (isinstance(node.iter, ast.Call) and getattr(node.iter.func, "id", "") == "range"):
             return False
+    waits = any(
+        program.origin(module, each.func).name == "time.sleep" for each in ast.walk(node) if isinstance(each, ast.Call)
+    )
+    checks_status = any(
+        isinstance(each, ast.If) and _leaves(each.body) and re.search(r"\.(ok|status_code)\b", ast.unparse(each.test))
+        for each in node.body
+    )
+    if waits and checks_status:
+        return True
     # A retry loop leaves on success, and goes round on an error. A loop over items does neither.
     return any(
         _leaves([*attempt.body, *attempt.orelse, *node.body[position + 1 :]])
@@ -57,6 +66,7 @@ def _leaves(statements: list[ast.stmt]) -> bool:
 
 def _inside(program: Program, module: Module, outer: ast.stmt) -> Found:
     has_key = bool(_IDEMPOTENT.search(module.text(outer if isinstance(outer, Function) else module.scope(outer))))
+    fresh_key = any(_IDEMPOTENT.search(line) and "uuid4" in line for line in module.text(outer).splitlines()[1:])
     for site in [node for statement in getattr(outer, "body", []) for node in ast.walk(statement)]:
         if not isinstance(site, ast.Call | ast.stmt):
             continue
@@ -73,7 +83,11 @@ def _inside(program: Program, module: Module, outer: ast.stmt) -> Found:
                         "Retry in one layer. For boto3, set retries={'total_max_attempts': 1}.",
                     ),
                 )
-            if isinstance(node, ast.Call) and not has_key and _is_unsafe_write(where, origin, node):
+            if (
+                isinstance(node, ast.Call)
+                and _is_write(where, origin, node)
+                and (fresh_key or not (has_key or _has_key(where, node)))
+            ):
                 yield site, _repeated_write(f"The retry on line {outer.lineno}")
 
 
@@ -109,10 +123,12 @@ def _own_retries(program: Program, origin: Origin, call: ast.AST) -> str | None:
     return None
 
 
-def _is_unsafe_write(module: Module, origin: Origin, call: ast.Call) -> bool:
+def _has_key(module: Module, call: ast.Call) -> bool:
+    return bool(_IDEMPOTENT.search(module.text(module.scope(call) if module.scope(call) is not module.tree else call)))
+
+
+def _is_write(module: Module, origin: Origin, call: ast.Call) -> bool:
     method = origin.name.rpartition(".")[2]
-    if _IDEMPOTENT.search(module.text(module.scope(call) if module.scope(call) is not module.tree else call)):
-        return False
     if clients.BOTO_CALL.fullmatch(origin.name) and method in _BOTO_WRITES:
         adds_up = method != "update_item" or re.search(r"\bADD\b|list_append| [+-] :", module.text(call))
         return bool(adds_up) and argument(call, _BOTO_WRITES[method]) is None
@@ -124,7 +140,8 @@ def _repeated_write(what: str) -> Fault:
     return Fault(
         "retried-write-without-key",
         "warning",
-        f"{what} repeats a write that has no idempotency key, so a timeout after it succeeded will make it happen "
+        f"{what} repeats a write that has no idempotency key, or a new one each time, so a timeout after it succeeded "
+        "will make it happen "
         "twice.",
         "Send a key that is the same on every attempt, or do not retry the write.",
     )

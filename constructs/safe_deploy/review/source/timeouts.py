@@ -1,7 +1,5 @@
 """Outbound calls that can wait too long. Ruff covers the plain functions of requests, and httpx."""
 
-import re
-
 from safe_deploy.review.findings import Fault
 from safe_deploy.review.source import clients
 from safe_deploy.review.source.program import Found, Module, Program, argument, is_given
@@ -34,11 +32,13 @@ def check(program: Program, module: Module) -> Found:
         if origin.name in _STANDARD and not own_timeout and not has_default:
             yield call, unbounded(origin.name.partition(".")[0])
         elif clients.SESSION_CALL.fullmatch(origin.name) and not own_timeout:
-            # An adapter may supply one.
-            if not re.search(r"(?i)timeout\w*adapter", origin.calls[0][0].text(origin.calls[0][0].tree)):
+            if not _mounts_own_adapter(program, origin.calls[0][0]):
                 yield call, unbounded("requests")
         elif clients.POOL_CALL.fullmatch(origin.name) and not own_timeout and not has_default:
-            if not is_given(argument(origin.calls[0][1], "timeout")):
+            home, pool = origin.calls[0]
+            if pool in home.parents and not is_given(
+                argument(pool, "timeout")
+            ):  # one that is passed in may have its own
                 yield call, unbounded("urllib3")
         elif clients.BOTO_CLIENT.fullmatch(origin.name):
             config = clients.boto_config(program, module, call)
@@ -55,3 +55,11 @@ def check(program: Program, module: Module) -> Found:
                         "Pass config=Config(connect_timeout=..., read_timeout=...).",
                     ),
                 )
+
+
+def _mounts_own_adapter(program: Program, module: Module) -> bool:
+    """An adapter other than requests' own is the usual way to give a session a timeout."""
+    adapters = (
+        call.args[1] for call in module.calls if getattr(call.func, "attr", "") == "mount" and len(call.args) == 2
+    )
+    return any(not program.origin(module, each).name.startswith("requests.") for each in adapters)

@@ -1,0 +1,156 @@
+"""The emulator's tables and queues, the providers, and stand-ins for what API Gateway and Lambda's poller do."""
+
+import json
+import os
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from chaos.relay import Relay
+from demo.emulator import running
+from demo.providers import Provider, provider
+from safe_deploy_runtime.testing import FakeContext
+
+Handler = Callable[[Any, Any], Any]
+
+
+class Result(NamedTuple):
+    """What an experiment saw without and with the kit, and whether the kit kept its promise."""
+
+    promise: str
+    without: str
+    with_kit: str
+    kept: bool
+
+
+@dataclass
+class Lab:
+    """Everything that an experiment needs. The handlers find it through the environment, as on Lambda."""
+
+    sqs: Any
+    dynamodb: Any
+    database: Relay
+    payments: Provider
+    recommendations: Provider
+
+    def queue(self, dead_letters: str | None = None, max_receives: int = 5) -> str:
+        """A new queue's URL."""
+        attributes = {"VisibilityTimeout": "60"}
+        if dead_letters:
+            attributes["RedrivePolicy"] = json.dumps(
+                {"deadLetterTargetArn": self.arn(dead_letters), "maxReceiveCount": max_receives}
+            )
+        return str(self.sqs.create_queue(QueueName=f"q{uuid.uuid4().hex}", Attributes=attributes)["QueueUrl"])
+
+    def arn(self, queue: str) -> str:
+        """A queue's ARN."""
+        return f"arn:aws:sqs:us-east-1:{':'.join(queue.split('/')[-2:])}"
+
+    def depth(self, queue: str) -> int:
+        """Every message in a queue, whether visible, in flight or delayed."""
+        names = [f"ApproximateNumberOfMessages{each}" for each in ("", "NotVisible", "Delayed")]
+        found = self.sqs.get_queue_attributes(QueueUrl=queue, AttributeNames=names)["Attributes"]
+        return sum(int(found[name]) for name in names)
+
+    def poll(self, queue: str, worker: Handler, *, batch_size: int = 10, retry_at_once: bool = True) -> int:
+        """Do what an event source mapping does with one batch, and return its size."""
+        messages = self.sqs.receive_message(
+            QueueUrl=queue,
+            MaxNumberOfMessages=batch_size,
+            MessageSystemAttributeNames=["All"],
+            MessageAttributeNames=["All"],
+        ).get("Messages", [])
+        try:
+            response = (
+                worker({"Records": [as_record(each, self.arn(queue)) for each in messages]}, FakeContext())
+                if messages
+                else None
+            )
+            failed = {each["itemIdentifier"] for each in (response or {}).get("batchItemFailures", [])}
+        except Exception:
+            failed = {each["MessageId"] for each in messages}
+        done = [
+            {"Id": str(n), "ReceiptHandle": each["ReceiptHandle"]}
+            for n, each in enumerate(messages)
+            if each["MessageId"] not in failed
+        ]
+        if done and self.sqs.delete_message_batch(QueueUrl=queue, Entries=done).get("Failed"):
+            raise RuntimeError("the emulator did not delete a message")
+        for each in (each for each in messages if each["MessageId"] in failed and retry_at_once):
+            self.sqs.change_message_visibility(QueueUrl=queue, ReceiptHandle=each["ReceiptHandle"], VisibilityTimeout=0)
+        return len(messages)
+
+
+def as_record(message: dict[str, Any], arn: str) -> dict[str, Any]:
+    """A received message, as Lambda hands it over."""
+    attributes = {
+        name: {"dataType": each["DataType"], "stringValue": each.get("StringValue")}
+        for name, each in message.get("MessageAttributes", {}).items()
+    }
+    return {
+        "messageId": message["MessageId"],
+        "receiptHandle": message["ReceiptHandle"],
+        "body": message["Body"],
+        "attributes": message["Attributes"],
+        "messageAttributes": attributes,
+        "eventSourceARN": arn,
+    }
+
+
+def order_event(key: str) -> dict[str, Any]:
+    """API Gateway's event for a new order."""
+    body = json.dumps({"item": "book", "quantity": 1})
+    return {
+        "httpMethod": "POST",
+        "path": "/orders",
+        "headers": {"Idempotency-Key": key},
+        "requestContext": {},
+        "body": body,
+    }
+
+
+def place(api: Handler, key: str) -> tuple[int, dict[str, Any]]:
+    """The status and body that a caller gets."""
+    try:
+        response = api(order_event(key), FakeContext())
+    except Exception:
+        return 502, {}
+    return response["statusCode"], json.loads(response["body"])
+
+
+@contextmanager
+def open_lab() -> Iterator[Lab]:
+    """Start it all, and stop it afterwards."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        running(Path(folder)) as emulator,
+        provider() as payments,
+        provider() as suggestions,
+    ):
+        database = Relay(urlsplit(emulator.endpoint).port or 0)
+        lab = Lab(emulator.client("sqs"), emulator.client("dynamodb"), database, payments, suggestions)
+        for table in ("orders", "placed"):
+            lab.dynamodb.create_table(
+                TableName=table,
+                KeySchema=[{"AttributeName": "id", "KeyType": "HASH"}],
+                AttributeDefinitions=[{"AttributeName": "id", "AttributeType": "S"}],
+                BillingMode="PAY_PER_REQUEST",
+            )
+        os.environ.update(
+            AWS_ENDPOINT_URL_DYNAMODB=database.url,
+            TABLE_NAME="orders",
+            SAFE_DEPLOY_IDEMPOTENCY_TABLE="placed",
+            PAYMENTS_URL=payments.url,
+            RECOMMENDATIONS_URL=suggestions.url,
+            POWERTOOLS_LOG_LEVEL="CRITICAL",
+        )
+        try:
+            yield lab
+        finally:
+            database.shutdown()
+            database.server_close()

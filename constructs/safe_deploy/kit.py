@@ -1,0 +1,43 @@
+"""The runtime kit, as a layer."""
+
+from aws_cdk import aws_lambda as lambda_
+from constructs import Construct
+
+from safe_deploy import options
+from safe_deploy._bundles import PACKAGE, layer_of
+from safe_deploy._cdk import node_of, singleton, stack_of
+
+# Lambda's Python runtimes bring boto3, and with it urllib3 and jmespath.
+_PACKAGES = (PACKAGE, "aws_lambda_powertools", "tenacity", "typing_extensions")
+_TOO_OLD = ("python2.7", "python3.6", "python3.7", "python3.8", "python3.9", "python3.10")
+_MARK = "SafeDeployKit"
+
+
+def can_take_kit(runtime: lambda_.Runtime) -> bool:
+    """Whether the runtime is Python 3.11 or later."""
+    name = runtime.name
+    return name.startswith("python") and name not in _TOO_OLD
+
+
+def has_kit(function: lambda_.Function) -> bool:
+    """Whether the function has the layer, which holds the wrapper too."""
+    return node_of(function).try_find_child(_MARK) is not None
+
+
+def add_kit(function: lambda_.Function) -> None:
+    """Let a Python function import `safe_deploy_runtime`. A `safe_deploy.Function` can already."""
+    options.instance("function", function, lambda_.Function, "pass an aws_lambda.Function that this app defines.")
+    if has_kit(function):
+        return
+    if not can_take_kit(function.runtime):
+        raise options.OptionError(
+            "function",
+            function,
+            "the runtime kit needs Python 3.11 or later, in a zip. In an image, install this library.",
+        )
+    Construct(function, _MARK)
+    function.add_layers(singleton(stack_of(function), _MARK, _layer))
+
+
+def _layer(scope: Construct, id: str) -> lambda_.LayerVersion:
+    return lambda_.LayerVersion(scope, id, code=layer_of(scope, _PACKAGES), description="cdk-safe-deploy runtime kit")

@@ -1,0 +1,130 @@
+"""Something that a handler calls, with a time budget, a circuit breaker, a bulkhead and perhaps a fallback."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Generic, NoReturn, TypedDict, TypeVar, Unpack
+
+from safe_deploy_runtime import deadlines, sli
+from safe_deploy_runtime.breaker import Breaker, State, Ticket
+from safe_deploy_runtime.errors import DeadlineError, UnavailableError, check_positive
+from safe_deploy_runtime.retries import once
+
+T = TypeVar("T")
+F = TypeVar("F")
+
+
+class Limits(TypedDict, total=False):
+    """See `Dependency`."""
+
+    timeout: float
+    max_concurrent: int
+    open_after: int
+    cooldown: float
+    failures: tuple[type[Exception], ...]
+
+
+class Dependency(Generic[F]):
+    """Declare one with `hard` or `soft`, outside the handler. It is safe under threads.
+
+    Args:
+        name: For logs.
+        timeout: The seconds for a call with its retries. The kit's clients obey it; other code can read `remaining()`.
+        max_concurrent: The most calls at once. One more is refused, not queued.
+        open_after: The failures in a row that open the breaker.
+        cooldown: The seconds for which it stays open.
+        failures: Errors that mean that the dependency is failing, besides the kit's own and `OSError`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        fallback: Callable[[], F] | None,
+        *,
+        timeout: float,
+        max_concurrent: int = 20,
+        open_after: int = 5,
+        cooldown: float = 10,
+        failures: tuple[type[Exception], ...] = (),
+    ) -> None:
+        check_positive(timeout=timeout, max_concurrent=max_concurrent, open_after=open_after, cooldown=cooldown)
+        self.name, self._fallback, self._timeout = name, fallback, timeout
+        self._failures: tuple[type[Exception], ...] = (UnavailableError, OSError, *failures)
+        self._breaker = Breaker(open_after, cooldown)
+        self._bulkhead = threading.Semaphore(max_concurrent)
+
+    @staticmethod
+    def hard(name: str, **limits: Unpack[Limits]) -> Dependency[NoReturn]:
+        """One without which the request fails. By default a call has 5 seconds."""
+        defaults: Any = {"timeout": 5}
+        return Dependency(name, None, **defaults | limits)
+
+    @staticmethod
+    def soft(name: str, *, fallback: Callable[[], T], **limits: Unpack[Limits]) -> Dependency[T]:
+        """One whose every error is replaced by `fallback()`. By default a call has half a second."""
+        if not callable(fallback):
+            raise ValueError(f"fallback={fallback!r}: pass a function that returns the stand-in, such as list.")
+        defaults: Any = {"timeout": 0.5}
+        return Dependency(name, fallback, **defaults | limits)
+
+    @property
+    def state(self) -> State:
+        """The breaker's state."""
+        return self._breaker.state(deadlines.current().clock.now())
+
+    def call(self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> T | F:
+        """Call `function`. A hard dependency that is failing raises `UnavailableError` or `DeadlineError`."""
+        try:
+            return self._guarded(partial(function, *arguments, **keywords))
+        except Exception as error:
+            if self._fallback is None:
+                raise
+            sli.note(f"Degraded.{self.name}", error)
+            if not isinstance(error, UnavailableError | DeadlineError):
+                _log().exception("%s raised, so its fallback is used", self.name)
+            return self._fallback()
+
+    def _guarded(self, call: Callable[[], T]) -> T:
+        due = deadlines.current()
+        due.check(self.name)
+        if not self._bulkhead.acquire(blocking=False):
+            raise UnavailableError(f"{self.name} has too many calls under way", retry_after=1)
+        try:
+            ticket = self._breaker.admit(due.clock.now())
+            if ticket is None:
+                raise UnavailableError(
+                    f"the breaker of {self.name} is open", retry_after=self._breaker.seconds_to_probe(due.clock.now())
+                )
+            return self._recorded(partial(once, call) if ticket.is_probe else call, ticket, due)
+        finally:
+            self._bulkhead.release()
+
+    def _recorded(self, call: Callable[[], T], ticket: Ticket, due: deadlines.Deadline) -> T:
+        healthy = None
+        try:
+            with deadlines.under(due.within(self._timeout)):
+                result = call()
+            healthy = True
+            return result
+        except DeadlineError as error:
+            healthy = False if error.blames_callee else None
+            raise
+        except self._failures as error:
+            healthy = False
+            if isinstance(error, UnavailableError):
+                raise
+            raise UnavailableError(f"{self.name} failed: {error!r}") from error
+        except Exception:
+            healthy = True  # it answered, if only to say no
+            raise
+        finally:
+            if changed := self._breaker.record(ticket, healthy, due.clock.now()):
+                _log().warning("the breaker of %s is %s", self.name, changed)
+
+
+def _log() -> Any:
+    from safe_deploy_runtime.logs import log  # on first use, to keep Powertools out of a healthy cold start
+
+    return log

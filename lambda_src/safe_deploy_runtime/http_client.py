@@ -1,0 +1,155 @@
+"""An HTTP client with a short timeout, bound by the deadline, that retries only what is safe."""
+
+from __future__ import annotations
+
+import json as jsonlib
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any, NamedTuple
+from urllib.parse import urlencode, urlsplit
+
+import urllib3
+
+from safe_deploy_runtime import deadlines, sli
+from safe_deploy_runtime.errors import RejectedError, TransientError, UnavailableError, check_positive
+from safe_deploy_runtime.retries import retry
+
+TRANSIENT_STATUSES = (429, 502, 503, 504)
+
+_READS = ("GET", "HEAD", "OPTIONS")
+_LARGEST_BODY = 20_000_000
+
+
+class Response(NamedTuple):
+    """A whole answer."""
+
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+    def json(self) -> Any:
+        """The body, parsed."""
+        return jsonlib.loads(self.body)
+
+
+class Http:
+    """A client for one service. Make it once, outside the handler; it is safe under threads.
+
+    A 2xx is returned. A 3xx or 4xx raises `RejectedError`, and anything else `UnavailableError` or `DeadlineError`.
+
+    Args:
+        base_url: What each path is appended to.
+        timeout: The seconds for one whole attempt, however slowly the answer comes.
+        attempts: The most attempts for a read, or for a write with an idempotency key.
+        headers: Sent with every request.
+    """
+
+    def __init__(
+        self, base_url: str, *, timeout: float = 2, attempts: int = 3, headers: Mapping[str, str] | None = None
+    ) -> None:
+        parts = urlsplit(base_url)
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ValueError(f"base_url={base_url!r}: pass a URL that starts with https://.")
+        check_positive(timeout=timeout, attempts=attempts)
+        self._base, self._host = base_url.rstrip("/"), parts.hostname
+        self._timeout, self._attempts, self._headers = timeout, attempts, dict(headers or {})
+        self._pool = urllib3.PoolManager(maxsize=10)
+
+    def get(self, path: str, **options: Any) -> Response:
+        """See `request`."""
+        return self.request("GET", path, **options)
+
+    def post(self, path: str, **options: Any) -> Response:
+        """See `request`."""
+        return self.request("POST", path, **options)
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Mapping[str, object] | None = None,
+        json: object = None,
+        body: bytes | None = None,
+        headers: Mapping[str, str] | None = None,
+        idempotency_key: str | None = None,
+    ) -> Response:
+        """Send a request. A write is retried only with an `idempotency_key`, which goes in the header of that name."""
+        if json is not None and body is not None:
+            raise ValueError("pass either json or body.")
+        method = method.upper()
+        url = f"{self._base}/{path.lstrip('/')}" + (
+            ("&" if "?" in path else "?") + urlencode(params, doseq=True) if params else ""
+        )
+        ours = {
+            "Content-Type": json is not None and "application/json",
+            "Idempotency-Key": idempotency_key,
+            "X-Amzn-Trace-Id": sli.trace_header(),
+        }
+        sent = {name.title(): value for name, value in {**ours, **self._headers, **(headers or {})}.items() if value}
+        content = body if json is None else jsonlib.dumps(json).encode()
+        what = f"{method} {self._host}"  # a path or query can hold secrets
+
+        def attempt() -> Response:
+            return _checked(
+                what,
+                deadlines.bounded(
+                    what, self._timeout, lambda seconds: self._send(what, method, url, content, sent, seconds)
+                ),
+            )
+
+        return retry(attempt, attempts=self._attempts, repeatable=method in _READS or "Idempotency-Key" in sent)
+
+    def _send(
+        self, what: str, method: str, url: str, body: bytes | None, headers: dict[str, Any], seconds: float
+    ) -> Response:
+        give_up = time.monotonic() + seconds
+        headers = headers | {deadlines.HEADER: str(int(seconds * 1000))}
+        try:
+            reply = self._pool.urlopen(
+                method,
+                url,
+                body=body,
+                headers=headers,
+                timeout=seconds,
+                retries=False,
+                redirect=False,
+                preload_content=False,
+            )
+            content = bytearray()
+            for chunk in reply.stream():
+                content += chunk
+                if len(content) > _LARGEST_BODY or time.monotonic() > give_up:
+                    reply.close()
+                    raise UnavailableError(f"{what} sent over {_LARGEST_BODY:,} bytes, or took too long")
+            reply.release_conn()
+        except urllib3.exceptions.SSLError as error:
+            raise UnavailableError(f"{what} failed: {error}") from error
+        except urllib3.exceptions.HTTPError as error:
+            raise TransientError(f"{what} failed: {type(error).__name__}") from error
+        return Response(reply.status, reply.headers, bytes(content))
+
+
+def _checked(what: str, response: Response) -> Response:
+    message = f"{what} answered {response.status}"
+    if response.status in TRANSIENT_STATUSES:
+        raise TransientError(message, retry_after=retry_after(response.headers.get("Retry-After")))
+    if response.status >= 500:
+        raise UnavailableError(message)
+    if response.status >= 300:
+        raise RejectedError(message, response)
+    return response
+
+
+def retry_after(header: str | None) -> float | None:
+    """The seconds in a Retry-After header, which holds a number or a date."""
+    try:
+        text = (header or "").strip()
+        return (
+            min(int(text), 86_400)
+            if text.isdecimal()
+            else max(parsedate_to_datetime(text).timestamp() - deadlines.current().clock.epoch(), 0)
+        )
+    except (ValueError, OverflowError):
+        return None

@@ -1,0 +1,60 @@
+"""Add to the one line that the wrapper prints for this request. Outside a wrapped call these do nothing."""
+
+from __future__ import annotations
+
+import os
+from contextvars import ContextVar
+
+_MOST_OPERATIONS = 50  # each one is billed as metrics of its own
+
+_operations: set[str] = set()
+
+
+class Notes:
+    """What the handler has said about the current request."""
+
+    operation: str | None = None
+    failures = 0
+
+    def __init__(self) -> None:
+        self.properties: dict[str, str] = {}
+
+
+current: ContextVar[Notes | None] = ContextVar("notes", default=None)
+
+
+def operation(name: str) -> None:
+    """Name what the request does, so that an SLO can be set on it alone. Use a fixed name, never an id."""
+    if notes := current.get():
+        is_plain = isinstance(name, str) and name.isascii() and name.isprintable() and 0 < len(name.strip()) <= 255
+        if is_plain and len(_operations) < _MOST_OPERATIONS:
+            _operations.add(name)
+        notes.operation = name if is_plain and name in _operations else "Other"
+
+
+def fail(reason: str) -> None:
+    """Count the request, or one record of a batch, as failed even though the handler answers it normally."""
+    if notes := current.get():
+        notes.failures += 1
+        note("Reason", reason)
+
+
+def tenant(id: str) -> None:
+    """Record whose request it is. It can be searched in the logs, and is never a dimension."""
+    note("Tenant", id)
+
+
+def note(name: str, value: object) -> None:
+    """Record a property. The line's own fields win over it."""
+    if notes := current.get():
+        notes.properties[name] = str(value)[:256]
+
+
+def trace_header() -> str:
+    """The X-Ray header of the current invocation."""
+    return os.environ.get("_X_AMZN_TRACE_ID", "")
+
+
+def trace_id() -> str:
+    """The id in it."""
+    return trace_header().partition("Root=")[2].partition(";")[0]

@@ -1,0 +1,62 @@
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from safe_deploy_runtime import deadline
+from safe_deploy_runtime.testing import FakeClock
+
+
+@pytest.fixture
+def clock():
+    """The test has an hour, on a clock that moves only when something sleeps."""
+    fake = FakeClock()
+    with deadline(3600, clock=fake):
+        yield fake
+
+
+class Scripted(BaseHTTPRequestHandler):
+    """Gives the server's `answers` in turn, and the last one from then on."""
+
+    def answer(self):
+        server = self.server
+        server.requests.append(
+            (self.command, self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"] or 0)))
+        )
+        status, headers, body = server.answers[min(len(server.requests), len(server.answers)) - 1]
+        if status == "reset":
+            return
+        if status == "drip":  # never ends, and is never silent for long enough to trip a socket's timeout
+            self.wfile.write(body)
+            while not server.finished.wait(0.01):
+                self.wfile.write(b"x")
+            return
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    do_GET = do_POST = do_PUT = answer  # noqa: N815
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server():
+    """`server.script(...)` takes statuses, or (status, headers, body)."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Scripted) as running:
+        running.url, running.requests, running.finished = (
+            f"http://127.0.0.1:{running.server_port}",
+            [],
+            threading.Event(),
+        )
+        running.handle_error = lambda *_: None
+        running.script = lambda *answers: setattr(
+            running, "answers", [each if isinstance(each, tuple) else (each, {}, b"{}") for each in answers]
+        )
+        threading.Thread(target=running.serve_forever, args=(0.005,), daemon=True).start()
+        yield running
+        running.finished.set()
+        running.shutdown()

@@ -1,0 +1,192 @@
+"""The HTTP and boto3 clients, against a real socket."""
+
+import json
+
+import pytest
+from botocore.exceptions import ClientError
+
+from safe_deploy_runtime import Http, aws, batch_writes, deadline, retry
+from safe_deploy_runtime.errors import (
+    DeadlineError,
+    PartialFailureError,
+    RejectedError,
+    TransientError,
+    UnavailableError,
+)
+
+pytestmark = pytest.mark.usefixtures("clock")
+
+
+@pytest.mark.parametrize("failure", [429, 502, 503, 504, "reset"])
+def test_a_read_is_retried_after_a_transient_error(server, failure):
+    server.script(failure, failure, (200, {}, b"[1]"))
+    assert Http(server.url).get("/a", params={"q": "b c"}).json() == [1]
+    assert [path for _, path, _, _ in server.requests] == ["/a?q=b+c"] * 3
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "calls"),
+    [(302, RejectedError, 1), (404, RejectedError, 1), (500, UnavailableError, 1), (503, TransientError, 3)],
+)
+def test_attempts_are_capped_and_other_errors_are_not_retried(server, status, error, calls):
+    server.script(status)
+    with pytest.raises(error, match=f"GET 127.0.0.1 answered {status}$"):
+        Http(server.url).get("/secret?token=1")
+    assert len(server.requests) == calls
+
+
+@pytest.mark.parametrize(("key", "calls"), [(None, 1), ("k", 3)])
+def test_a_write_is_retried_only_with_a_key(server, key, calls):
+    server.script(503)
+    with pytest.raises(TransientError):
+        Http(server.url).post("/a", json={}, idempotency_key=key)
+    assert [headers["Idempotency-Key"] for _, _, headers, _ in server.requests] == [key] * calls
+
+
+def test_stacked_retries_do_not_multiply(server):
+    server.script(503)
+    with pytest.raises(TransientError):
+        retry(lambda: retry(lambda: Http(server.url).get("/")))
+    assert len(server.requests) == 3
+
+
+def test_an_outer_retry_never_repeats_a_write_without_a_key(server):
+    server.script(200, 503)
+    http = Http(server.url)
+    with pytest.raises(TransientError):
+        retry(lambda: (http.post("/"), http.get("/")))
+    assert [method for method, *_ in server.requests] == ["POST", "GET"]
+
+
+@pytest.mark.parametrize("header", ["2", "Fri, 15 Jan 2027 08:00:02 GMT"])
+def test_retry_after_is_honoured(server, clock, header):
+    server.script((429, {"Retry-After": header}, b""), 200)
+    Http(server.url).get("/")
+    assert 2 <= clock.seconds <= 2.1
+
+
+def test_a_retry_that_cannot_finish_does_not_start(server, clock):
+    server.script((503, {"Retry-After": "2"}, b""), 200)
+    with deadline(2), pytest.raises(TransientError) as raised:
+        Http(server.url).get("/")
+    assert (len(server.requests), clock.sleeps, raised.value.retry_after) == (1, [], 2)
+
+
+def test_no_call_starts_without_time_and_the_deadline_is_passed_on(server):
+    server.script(200)
+    with deadline(0.001), pytest.raises(DeadlineError):
+        Http(server.url).get("/")
+    with deadline(1.5), deadline(60):
+        Http(server.url).get("/")
+    assert [headers["X-Request-Timeout-Ms"] for _, _, headers, _ in server.requests] == ["1500"]
+
+
+DRIPS = {"headers": b"HTTP/1.1 200 OK\r\nX: ", "body": b"HTTP/1.1 200 OK\r\nContent-Length: 999999\r\n\r\n"}
+
+
+@pytest.mark.parametrize("part", DRIPS)
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda url: Http(url).get("/"),
+        lambda url: aws.client("sqs", endpoint_url=url).list_queues(),
+        lambda url: aws.client("s3", endpoint_url=url).get_object(Bucket="bucket", Key="k")["Body"].read(),
+    ],
+    ids=["http", "boto3", "stream"],
+)
+def test_a_reply_that_drips_cannot_outlast_the_deadline(server, part, call):
+    server.script(("drip", {}, DRIPS[part]))
+    with deadline(0.2), pytest.raises(DeadlineError):
+        call(server.url)
+
+
+THROTTLED = (400, {}, b'{"__type": "ThrottlingException"}')
+KEY = {"id": {"S": "1"}}
+
+
+@pytest.mark.parametrize(
+    ("operation", "params", "calls"),
+    [
+        ("get_item", {"TableName": "orders", "Key": KEY}, 3),
+        ("put_item", {"TableName": "orders", "Item": KEY}, 3),
+        ("put_item", {"TableName": "orders", "Item": KEY, "ConditionExpression": "a"}, 1),
+        ("update_item", {"TableName": "orders", "Key": KEY}, 1),
+        ("transact_write_items", {"TransactItems": [{"Put": {"TableName": "orders", "Item": KEY}}]}, 3),
+    ],
+)
+def test_boto3_repeats_only_what_is_safe_and_with_the_same_token(server, operation, params, calls):
+    server.script(THROTTLED)
+    with pytest.raises(TransientError):
+        getattr(aws.client("dynamodb", endpoint_url=server.url), operation)(**params)
+    assert len(server.requests) == calls
+    assert len({body for *_, body in server.requests}) == 1
+
+
+def test_awss_refusals_are_raised_as_usual_through_a_resource(server):
+    server.script((400, {}, b'{"__type": "ConditionalCheckFailedException"}'))
+    with pytest.raises(ClientError, match="ConditionalCheckFailed"):
+        aws.resource("dynamodb", endpoint_url=server.url).Table("orders").get_item(Key={"id": "1"})
+    assert len(server.requests) == 1
+
+
+def sqs_reply(*failed, sender_fault=False):
+    return (
+        200,
+        {},
+        json.dumps(
+            {"Successful": [], "Failed": [{"Id": str(id), "Code": "X", "SenderFault": sender_fault} for id in failed]}
+        ).encode(),
+    )
+
+
+def send(server, bodies, queue="jobs", **more):
+    batch_writes.send_messages(
+        aws.client("sqs", endpoint_url=server.url),
+        f"{server.url}/1/{queue}",
+        [{"MessageBody": body, **more} for body in bodies],
+    )
+
+
+def sent(server):
+    return ["".join(entry["MessageBody"][0] for entry in json.loads(body)["Entries"]) for *_, body in server.requests]
+
+
+def test_a_batch_resends_only_what_failed(server):
+    server.script(sqs_reply(1, 2), sqs_reply(1), sqs_reply())
+    send(server, "abcdefghijkl")
+    assert sent(server) == ["abcdefghij", "bc", "c", "kl"]
+
+
+@pytest.mark.parametrize(
+    ("answers", "unsent"),
+    [([sqs_reply(0)], "akl"), ([sqs_reply(1, sender_fault=True), sqs_reply()], "b"), ([sqs_reply(), 503], "kl")],
+)
+def test_a_batch_never_drops_an_entry_silently(server, answers, unsent):
+    server.script(*answers)
+    with pytest.raises(PartialFailureError) as raised:
+        send(server, "abcdefghijkl")
+    assert "".join(entry["MessageBody"] for entry in raised.value.unsent) == unsent
+
+
+def test_batches_respect_size_and_fifo_order(server):
+    server.script(sqs_reply())
+    send(server, ["a" * 600_000, "b" * 600_000, "c"])
+    send(server, "de", "jobs.fifo", MessageGroupId="g")
+    assert sent(server) == ["a", "bc", "d", "e"]
+
+
+def test_unprocessed_items_and_failed_events_are_resent(server):
+    first, second = ({"PutRequest": {"Item": {"id": {"S": id}}}} for id in "12")
+    events = json.dumps({"Entries": [{"ErrorCode": "ThrottlingException"}, {"EventId": "e"}]}).encode()
+    server.script(
+        (200, {}, json.dumps({"UnprocessedItems": {"orders": [second]}}).encode()),
+        200,
+        (200, {}, events),
+        (200, {}, b'{"Entries": [{}]}'),
+    )
+    batch_writes.write_items(aws.client("dynamodb", endpoint_url=server.url), "orders", [first, second])
+    batch_writes.put_events(aws.client("events", endpoint_url=server.url), [{"Source": "a"}, {"Source": "b"}])
+    assert [json.loads(server.requests[n][3]) for n in (1, 3)] == [
+        {"RequestItems": {"orders": [second]}},
+        {"Entries": [{"Source": "a"}]},
+    ]
