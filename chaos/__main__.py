@@ -4,7 +4,7 @@ import signal
 import sys
 from collections.abc import Callable
 
-from chaos import dependencies
+from chaos import dependencies, queues
 from chaos.lab import Lab, Result, open_lab
 
 EXPERIMENTS: dict[str, Callable[[Lab], Result]] = {
@@ -13,6 +13,9 @@ EXPERIMENTS: dict[str, Callable[[Lab], Result]] = {
     "down": dependencies.provider_down,
     "poison": dependencies.poison_message,
     "database": dependencies.database_outage,
+    "backlog": queues.after_an_outage,
+    "tenants": queues.noisy_tenant,
+    "replay": queues.mended_poison,
 }
 
 

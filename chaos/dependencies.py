@@ -17,7 +17,7 @@ from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, make_server
 
 from chaos import plain
-from chaos.lab import Handler, Lab, Result, place
+from chaos.lab import Handler, Lab, Result, describe, place
 from checkout import api, resources, worker
 from demo.emulator import wait_for
 from safe_deploy_runtime import wsgi
@@ -29,6 +29,7 @@ def _cold_start(lab: Lab) -> str:
     lab.payments.reset()
     lab.recommendations.reset()
     os.environ["QUEUE_URL"] = queue = lab.queue()
+    describe("Orders", queue)
     for handler in (plain.api, api.handler):  # boto3 makes its clients once, and not safely under threads
         place(handler, _key())
     lab.poll(queue, worker.handler)

@@ -14,6 +14,8 @@ from urllib.parse import urlsplit
 from chaos.relay import Relay
 from demo.emulator import running
 from demo.providers import Provider, provider
+from safe_deploy_runtime.messages import from_sqs
+from safe_deploy_runtime.queue_settings import variable_for
 from safe_deploy_runtime.testing import FakeContext
 
 Handler = Callable[[Any, Any], Any]
@@ -33,19 +35,30 @@ class Lab:
     """Everything that an experiment needs. The handlers find it through the environment, as on Lambda."""
 
     sqs: Any
+    cloudformation: Any
     dynamodb: Any
     database: Relay
     payments: Provider
     recommendations: Provider
 
-    def queue(self, dead_letters: str | None = None, max_receives: int = 5) -> str:
+    def queue(self, dead_letters: str | None = None, max_receives: int = 5, delay: int = 0) -> str:
         """A new queue's URL."""
-        attributes = {"VisibilityTimeout": "60"}
+        attributes = {"VisibilityTimeout": "60", "DelaySeconds": str(delay)}
         if dead_letters:
             attributes["RedrivePolicy"] = json.dumps(
                 {"deadLetterTargetArn": self.arn(dead_letters), "maxReceiveCount": max_receives}
             )
         return str(self.sqs.create_queue(QueueName=f"q{uuid.uuid4().hex}", Attributes=attributes)["QueueUrl"])
+
+    def stack(self, resources: dict[str, Any]) -> tuple[str, dict[str, str]]:
+        """Deploy a stack, and return its name and its physical ids."""
+        name = f"s{uuid.uuid4().hex[:12]}"
+        self.cloudformation.create_stack(
+            StackName=name, TemplateBody=json.dumps({"Resources": resources}), Capabilities=["CAPABILITY_IAM"]
+        )
+        self.cloudformation.get_waiter("stack_create_complete").wait(StackName=name, WaiterConfig={"Delay": 1})
+        found = self.cloudformation.describe_stack_resources(StackName=name)["StackResources"]
+        return name, {each["LogicalResourceId"]: each["PhysicalResourceId"] for each in found}
 
     def arn(self, queue: str) -> str:
         """A queue's ARN."""
@@ -67,7 +80,7 @@ class Lab:
         ).get("Messages", [])
         try:
             response = (
-                worker({"Records": [as_record(each, self.arn(queue)) for each in messages]}, FakeContext())
+                worker({"Records": [from_sqs(each, self.arn(queue)) for each in messages]}, FakeContext())
                 if messages
                 else None
             )
@@ -86,20 +99,11 @@ class Lab:
         return len(messages)
 
 
-def as_record(message: dict[str, Any], arn: str) -> dict[str, Any]:
-    """A received message, as Lambda hands it over."""
-    attributes = {
-        name: {"dataType": each["DataType"], "stringValue": each.get("StringValue")}
-        for name, each in message.get("MessageAttributes", {}).items()
-    }
-    return {
-        "messageId": message["MessageId"],
-        "receiptHandle": message["ReceiptHandle"],
-        "body": message["Body"],
-        "attributes": message["Attributes"],
-        "messageAttributes": attributes,
-        "eventSourceARN": arn,
-    }
+def describe(name: str, queue: str, **more: Any) -> None:
+    """Tell the handlers of a queue, as `WorkQueue` does. Other queues in `more` are given by their URLs."""
+    base_url, _, main = queue.rpartition("/")
+    settings = {key: value.rpartition("/")[2] if isinstance(value, str) else value for key, value in more.items()}
+    os.environ[variable_for(name)] = json.dumps({"base_url": f"{base_url}/", "queues": [main], **settings})
 
 
 def order_event(key: str) -> dict[str, Any]:
@@ -133,7 +137,14 @@ def open_lab() -> Iterator[Lab]:
         provider() as suggestions,
     ):
         database = Relay(urlsplit(emulator.endpoint).port or 0)
-        lab = Lab(emulator.client("sqs"), emulator.client("dynamodb"), database, payments, suggestions)
+        lab = Lab(
+            emulator.client("sqs"),
+            emulator.client("cloudformation"),
+            emulator.client("dynamodb"),
+            database,
+            payments,
+            suggestions,
+        )
         for table in ("orders", "placed"):
             lab.dynamodb.create_table(
                 TableName=table,

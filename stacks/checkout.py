@@ -33,7 +33,6 @@ class CheckoutStack(Stack):
         service.add_api("Api", function=checkout, release_id=release_id)
         orders = service.add_queue("Orders", worker=fulfil, release_id=release_id)
 
-        checkout.add_environment("QUEUE_URL", orders.queue.queue_url)
         orders.grant_send(checkout)
         table.grant(checkout, "dynamodb:GetItem", "dynamodb:UpdateItem")
         table.grant(fulfil, "dynamodb:UpdateItem")

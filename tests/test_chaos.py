@@ -2,13 +2,18 @@
 
 import pytest
 
-from chaos import dependencies
+from chaos import dependencies, queues
 
 
 @pytest.mark.parametrize(
     "experiment",
-    [lambda lab: dependencies.flaky_provider(lab, orders=40), dependencies.provider_down, dependencies.poison_message],
-    ids=["flaky", "down", "poison"],
+    [
+        lambda lab: dependencies.flaky_provider(lab, orders=40),
+        dependencies.provider_down,
+        dependencies.poison_message,
+        queues.mended_poison,
+    ],
+    ids=["flaky", "down", "poison", "replay"],
 )
 def test_the_kit_keeps_a_promise_that_plain_code_breaks(lab, experiment):
     result = experiment(lab)

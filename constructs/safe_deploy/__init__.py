@@ -12,12 +12,12 @@ if TYPE_CHECKING:
     from safe_deploy.kit import add_kit
     from safe_deploy.options import OptionError
     from safe_deploy.pager import Pager
+    from safe_deploy.queues.work_queue import WorkQueue
     from safe_deploy.release.canary import CanaryRelease
     from safe_deploy.review_plugin import Review
     from safe_deploy.service import Service
     from safe_deploy.sli import Sli
     from safe_deploy.slo import Slo
-    from safe_deploy.work_queue import WorkQueue
 
 __all__ = [
     "Api",
@@ -51,7 +51,7 @@ _MODULES = {
     "Service": "service",
     "Sli": "sli",
     "Slo": "slo",
-    "WorkQueue": "work_queue",
+    "WorkQueue": "queues.work_queue",
 }
 
 if not TYPE_CHECKING:

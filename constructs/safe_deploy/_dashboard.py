@@ -8,7 +8,7 @@ import jsii
 from aws_cdk import aws_cloudwatch as cloudwatch, aws_sqs as sqs
 
 from safe_deploy import options
-from safe_deploy._cdk import REGION
+from safe_deploy._cdk import REGION, node_of
 from safe_deploy._names import title
 from safe_deploy.budget.metric_math import Queries, Series, literal
 from safe_deploy.budget.objective import TIERS
@@ -153,11 +153,13 @@ def release_row(release: CanaryRelease) -> Row:
 _VERSIONS = {"new": "New version", "old": "Old version"}
 
 
-def queue_row(name: str, failed: sqs.IQueue, waiting: sqs.IQueue | None = None) -> Row:
+def queue_row(name: str, failed: sqs.IQueue, waiting: Sequence[sqs.IQueue] = ()) -> Row:
     """What waits and for how long, and what has failed."""
 
-    def panel(queue: sqs.IQueue, metric: str, what: str) -> Panel:
-        return _graph(f"{name}: {what}", {"level": queue_metric(queue.queue_name, metric, "Maximum")}, {"level": what})
+    def panel(queues: Sequence[sqs.IQueue], metric: str, what: str) -> Panel:
+        by_id = {f"queue{position}": queue for position, queue in enumerate(queues)}
+        levels = {id: queue_metric(queue.queue_name, metric, "Maximum") for id, queue in by_id.items()}
+        return _graph(f"{name}: {what}", levels, {id: node_of(queue).id for id, queue in by_id.items()})
 
     depth = "ApproximateNumberOfMessagesVisible"
     panels = (
@@ -168,7 +170,7 @@ def queue_row(name: str, failed: sqs.IQueue, waiting: sqs.IQueue | None = None) 
         if waiting
         else []
     )
-    return Row([*panels, panel(failed, depth, "dead letters")])
+    return Row([*panels, panel([failed], depth, "dead letters")])
 
 
 def _graph(name: str, queries: Queries, shown: dict[str, str], **more: Any) -> Panel:

@@ -14,11 +14,11 @@ from constructs import Construct
 from safe_deploy import options
 from safe_deploy._alarms import OnCall
 from safe_deploy._cdk import seconds
-from safe_deploy._queues import holds_messages, last_stop
 from safe_deploy.budget import objective as objectives
 from safe_deploy.budget.metric_math import Rule, Series
 from safe_deploy.budget.objective import Objective
 from safe_deploy.pager import Pager
+from safe_deploy.queues.durable import holds_messages, last_stop
 from safe_deploy.release.canary import CanaryRelease, ReleaseOptions, check_release_options, release_of, timeout_of
 from safe_deploy.sli import Sli
 from safe_deploy.slo import Slo

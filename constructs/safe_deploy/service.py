@@ -15,10 +15,10 @@ from safe_deploy.async_function import AsyncFunction
 from safe_deploy.budget import objective as objectives
 from safe_deploy.budget.objective import Objective
 from safe_deploy.pager import Pager
+from safe_deploy.queues.work_queue import WorkQueue
 from safe_deploy.release.canary import CanaryRelease
 from safe_deploy.sli import Sli
 from safe_deploy.slo import Slo
-from safe_deploy.work_queue import WorkQueue
 
 
 class Service(Construct):
@@ -79,8 +79,9 @@ class Service(Construct):
     def add_queue(self, id: str, *, worker: lambda_.Function, **options: Any) -> WorkQueue:
         """A queue with a dead-letter queue, alarms, and a canary on its worker."""
         queue = WorkQueue(self, id, worker=worker, **self._shared | options)
-        self._show(queue, queue.release, alarms=queue.alarms)
-        self._widget.rows.append(_dashboard.queue_row(title(queue), queue.dead_letter_queue, queue.queue))
+        self._show(queue, queue.release, [*filter(None, [queue.freshness_slo])], queue.alarms)
+        waiting = [*queue.shards, *filter(None, [queue.backlog_queue, queue.spillover_queue])]
+        self._widget.rows.append(_dashboard.queue_row(title(queue), queue.dead_letter_queue, waiting))
         return queue
 
     def add_function(self, id: str, *, function: lambda_.Function, **options: Any) -> AsyncFunction:

@@ -1,7 +1,6 @@
 """POST /orders charges for an order and answers 202 with its id. GET /orders/{id} reports on it."""
 
 import json
-import os
 import re
 import uuid
 from typing import Any
@@ -43,13 +42,15 @@ def _place(event: dict[str, Any]) -> dict[str, Any]:
     caller = event["requestContext"].get("identity", {}).get("userArn")
     order_id = str(uuid.uuid5(uuid.NAMESPACE_URL, json.dumps([caller, key])))
     sli.tenant(caller)
-    status, answer = resources.placed_orders.once(order_id, [item, quantity], lambda: _accept(order_id, item, quantity))
+    status, answer = resources.placed_orders.once(
+        order_id, [item, quantity], lambda: _accept(order_id, caller, item, quantity)
+    )
     if status == 202:
         answer["also"] = resources.recommendations.call(_recommend, item)
     return _respond(status, answer)
 
 
-def _accept(order_id: str, item: str, quantity: int) -> tuple[int, dict[str, Any]]:
+def _accept(order_id: str, caller: str | None, item: str, quantity: int) -> tuple[int, dict[str, Any]]:
     """Each step can be repeated, since a caller that gets no 202 tries again."""
     # Stored first, so that no charge is ever without its order.
     fields = {"item": item, "quantity": quantity, "status": "pending"}
@@ -72,7 +73,7 @@ def _accept(order_id: str, item: str, quantity: int) -> tuple[int, dict[str, Any
             if error.response.status != 402:
                 raise
             return 402, {"error": "The payment was declined."}
-    resources.sqs().send_message(QueueUrl=os.environ["QUEUE_URL"], MessageBody=json.dumps({"id": order_id}))
+    resources.to_fulfil.send(json.dumps({"id": order_id}), tenant=caller)
     return 202, {"id": order_id}
 
 

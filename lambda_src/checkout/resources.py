@@ -4,24 +4,19 @@ import os
 from functools import cache
 from typing import Any
 
-from safe_deploy_runtime import Dependency, Http, Idempotency, aws
+from safe_deploy_runtime import Dependency, Http, Idempotency, Producer, aws
 
 database = Dependency.hard("database", timeout=2)
 payments = Dependency.hard("payments", timeout=4)
 recommendations: Dependency[list[str]] = Dependency.soft("recommendations", timeout=0.3, fallback=list)
 placed_orders = Idempotency("orders")
+to_fulfil = Producer("Orders")
 
 
 @cache
 def table() -> Any:
     """The orders, by id. Every update here sets fixed values, so it can be repeated."""
     return aws.resource("dynamodb", timeout=1, repeatable=["UpdateItem"]).Table(os.environ["TABLE_NAME"])
-
-
-@cache
-def sqs() -> Any:
-    """The client for the queue of orders to fulfil."""
-    return aws.client("sqs", timeout=1)
 
 
 @cache

@@ -5,7 +5,9 @@ from importlib import import_module
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from safe_deploy_runtime import aws as aws, batch_writes as batch_writes, sli as sli
+    from safe_deploy_runtime.answers import answer_to as answer_to
     from safe_deploy_runtime.batch import process_batch as process_batch
+    from safe_deploy_runtime.consumers import consume as consume, heartbeat as heartbeat
     from safe_deploy_runtime.deadlines import deadline as deadline, remaining as remaining
     from safe_deploy_runtime.dependencies import Dependency as Dependency
     from safe_deploy_runtime.entrypoints import entrypoint as entrypoint
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from safe_deploy_runtime.idempotency import Idempotency as Idempotency
     from safe_deploy_runtime.logs import log as log
     from safe_deploy_runtime.middleware import asgi as asgi, wsgi as wsgi
+    from safe_deploy_runtime.producers import Producer as Producer
     from safe_deploy_runtime.retries import retry as retry
     from safe_deploy_runtime.shedding import Shedder as Shedder
 else:
@@ -22,7 +25,11 @@ else:
         "Health": "health",
         "Http": "http_client",
         "Idempotency": "idempotency",
+        "Producer": "producers",
+        "consume": "consumers",
+        "heartbeat": "consumers",
         "Shedder": "shedding",
+        "answer_to": "answers",
         "asgi": "middleware",
         "deadline": "deadlines",
         "entrypoint": "entrypoints",

@@ -14,15 +14,13 @@ from botocore.config import Config
 from botocore.response import StreamingBody
 
 from safe_deploy_runtime import deadlines
-from safe_deploy_runtime.errors import TransientError, UnavailableError, check_positive
+from safe_deploy_runtime.errors import ThrottledError, TransientError, UnavailableError, check_positive
 from safe_deploy_runtime.http_client import TRANSIENT_STATUSES, retry_after
 from safe_deploy_runtime.retries import retry
 
 _READS = ("Get", "List", "Describe", "Query", "Scan", "BatchGet", "TransactGet", "Head")
-# The item's key or the receipt handle is the idempotency key of these, unless they have a condition.
+# The receipt handle is the key of these. PutItem is not here: an attempt that lands late can undo a later write.
 _KEYED = (
-    "PutItem",
-    "BatchWriteItem",
     "DeleteMessage",
     "DeleteMessageBatch",
     "ChangeMessageVisibility",
@@ -77,13 +75,11 @@ def guarded(made: Any, timeout: float, attempts: int, repeatable: Collection[str
     send, model = made._make_api_call, made.meta.service_model
 
     def call(operation: str, params: dict[str, Any]) -> Any:
+        if params.get("WaitTimeSeconds", 0) >= timeout:
+            raise ValueError(f"WaitTimeSeconds={params['WaitTimeSeconds']}: make the client with a longer timeout.")
         tokens = model.operation_model(operation).idempotent_members
         params = {name: str(uuid.uuid4()) for name in tokens} | params  # botocore would make a new one for each attempt
-        is_keyed = (
-            bool(tokens)
-            or "MessageDeduplicationId" in params
-            or (operation in _KEYED and "ConditionExpression" not in params)
-        )
+        is_keyed = bool(tokens) or "MessageDeduplicationId" in params or operation in _KEYED
         what = f"{model.service_name} {operation}"
         result = retry(
             lambda: _bounded(what, timeout, send, operation, dict(params)),
@@ -106,8 +102,9 @@ def _bounded(what: str, timeout: float, call: Callable[..., Any], *arguments: An
     except exceptions.ClientError as error:
         details: Any = error.response.get("ResponseMetadata", {})
         status, code = details.get("HTTPStatusCode", 0), error.response.get("Error", {}).get("Code") or ""
-        if status in TRANSIENT_STATUSES or any(each in code for each in _THROTTLED):
-            raise TransientError(
+        is_throttled = any(each in code for each in _THROTTLED)
+        if is_throttled or status in TRANSIENT_STATUSES:
+            raise (ThrottledError if is_throttled else TransientError)(
                 f"{what} failed: {code}", retry_after=retry_after(details.get("HTTPHeaders", {}).get("retry-after"))
             ) from error
         if status >= 500:

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from safe_deploy_runtime.errors import PartialFailureError
-from safe_deploy_runtime.retries import LeftoversError, retry
+from safe_deploy_runtime.retries import LeftoversError, apart, retry
 
 Entry = dict[str, Any]
 Failure = tuple[Entry, str, bool]
@@ -86,7 +87,8 @@ def _write(
                 raise LeftoversError(failures[0][1])
 
         try:
-            retry(attempt)
+            # A retry around this would resend every entry, so it may not, and the leftovers are retried here.
+            retry(partial(apart, partial(retry, attempt)), attempts=1, repeatable=False)
             if refused and ordered:
                 raise ValueError(refused[0][1])  # what follows it must not overtake it
         except Exception as error:

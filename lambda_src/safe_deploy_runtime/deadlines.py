@@ -122,5 +122,7 @@ def bounded(what: str, timeout: float, call: Callable[[float], T]) -> T:
         return future.result()
     future.cancel()
     if seconds < timeout:
-        raise DeadlineError(f"{what} did not answer before the deadline", by_caller=due.by_caller, started=True)
+        # A callee that had most of its usual time is at fault, whoever set the deadline.
+        by_caller = due.by_caller and seconds < timeout / 2
+        raise DeadlineError(f"{what} did not answer before the deadline", by_caller=by_caller, started=True)
     raise TransientError(f"{what} did not answer in {timeout:g} s")

@@ -9,7 +9,7 @@ from typing import Any, Generic, NoReturn, TypedDict, TypeVar, Unpack
 
 from safe_deploy_runtime import deadlines, sli
 from safe_deploy_runtime.breaker import Breaker, State, Ticket
-from safe_deploy_runtime.errors import DeadlineError, UnavailableError, check_positive
+from safe_deploy_runtime.errors import DeadlineError, RequestError, UnavailableError, check_positive, finished
 from safe_deploy_runtime.retries import once
 
 T = TypeVar("T")
@@ -81,7 +81,7 @@ class Dependency(Generic[F]):
         except Exception as error:
             if self._fallback is None:
                 raise
-            sli.note(f"Degraded.{self.name}", error)
+            sli.note(f"Degraded.{self.name}", error if isinstance(error, RequestError) else type(error).__name__)
             if not isinstance(error, UnavailableError | DeadlineError):
                 _log().exception("%s raised, so its fallback is used", self.name)
             return self._fallback()
@@ -105,23 +105,30 @@ class Dependency(Generic[F]):
         healthy = None
         try:
             with deadlines.under(due.within(self._timeout)):
-                result = call()
+                result = finished(call())
             healthy = True
             return result
         except DeadlineError as error:
             healthy = False if error.blames_callee else None
             raise
         except self._failures as error:
-            healthy = False
-            if isinstance(error, UnavailableError):
+            healthy = _is_refusal(error)
+            if healthy or isinstance(error, UnavailableError):
                 raise
-            raise UnavailableError(f"{self.name} failed: {error!r}") from error
+            # Its message may hold a URL with a secret in it.
+            raise UnavailableError(f"{self.name} failed: {type(error).__name__}") from error
         except Exception:
             healthy = True  # it answered, if only to say no
             raise
         finally:
             if changed := self._breaker.record(ticket, healthy, due.clock.now()):
                 _log().warning("the breaker of %s is %s", self.name, changed)
+
+
+def _is_refusal(error: Exception) -> bool:
+    """Whether it is a 3xx or 4xx from requests or urllib, which both raise it as an `OSError`."""
+    status = getattr(getattr(error, "response", None), "status_code", None) or getattr(error, "code", None)
+    return isinstance(error, OSError) and status in range(300, 500) and status != 429
 
 
 def _log() -> Any:

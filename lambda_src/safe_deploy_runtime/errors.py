@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 class RequestError(Exception):
@@ -27,6 +30,10 @@ class UnavailableError(RequestError):
 
 class TransientError(UnavailableError):
     """A timeout, a reset, throttling, or a 502, 503 or 504: another attempt may work."""
+
+
+class ThrottledError(TransientError):
+    """AWS turned the call away untried, so even a write with no key may be sent again."""
 
 
 class DeadlineError(RequestError):
@@ -79,6 +86,14 @@ class PartialFailureError(UnavailableError):
     def __init__(self, message: str, unsent: list[Any]) -> None:
         super().__init__(message)
         self.unsent = unsent
+
+
+def finished(result: T) -> T:
+    """Refuse what an `async def` returns, which would pass for success though nothing has run."""
+    if isinstance(result, Coroutine):
+        result.close()
+        raise TypeError(f"{result!r} was returned, and the kit awaits nothing. Pass a function that is not async.")
+    return result
 
 
 def check_positive(**values: float | None) -> None:

@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 from safe_deploy_runtime import deadlines
 from safe_deploy_runtime.answers import Answer, answer
+from safe_deploy_runtime.errors import finished
 
 LIVE, READY, STARTUP = "/livez", "/readyz", "/startupz"
 
 Check = Callable[[], object]
-"""It fails by raising, or by returning False."""
+"""It passes by returning something true."""
 
 _CHECK_SECONDS = 1
 
@@ -72,6 +73,6 @@ class Health:
 def _passes(check: Check) -> bool:
     try:
         with deadlines.deadline(_CHECK_SECONDS):
-            return check() is not False
+            return bool(finished(check()))
     except Exception:
         return False

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import json as jsonlib
-import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Any, NamedTuple
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import unquote, urlencode, urlsplit
 
 import urllib3
 
 from safe_deploy_runtime import deadlines, sli
 from safe_deploy_runtime.errors import RejectedError, TransientError, UnavailableError, check_positive
 from safe_deploy_runtime.retries import retry
+from safe_deploy_runtime.sockets import hanging_up, pool_manager
 
 TRANSIENT_STATUSES = (429, 502, 503, 504)
 
@@ -49,12 +50,14 @@ class Http:
         self, base_url: str, *, timeout: float = 2, attempts: int = 3, headers: Mapping[str, str] | None = None
     ) -> None:
         parts = urlsplit(base_url)
+        if "@" in parts.netloc or ("@" in base_url and not parts.netloc):
+            raise ValueError("base_url holds credentials. Pass them in headers instead.")
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ValueError(f"base_url={base_url!r}: pass a URL that starts with https://.")
         check_positive(timeout=timeout, attempts=attempts)
         self._base, self._host = base_url.rstrip("/"), parts.hostname
         self._timeout, self._attempts, self._headers = timeout, attempts, dict(headers or {})
-        self._pool = urllib3.PoolManager(maxsize=10)
+        self._pool = pool_manager()
 
     def get(self, path: str, **options: Any) -> Response:
         """See `request`."""
@@ -78,7 +81,11 @@ class Http:
         """Send a request. A write is retried only with an `idempotency_key`, which goes in the header of that name."""
         if json is not None and body is not None:
             raise ValueError("pass either json or body.")
-        method = method.upper()
+        if not isinstance(body, bytes | str | None):  # a stream would be empty on a retry
+            raise TypeError(f"body is a {type(body).__name__}: pass bytes, or use json.")
+        if ".." in unquote(path.partition("?")[0]).split("/"):
+            raise ValueError("the path has a '..' in it, which would leave base_url.")
+        method, params = method.upper(), {name: each for name, each in (params or {}).items() if each is not None}
         url = f"{self._base}/{path.lstrip('/')}" + (
             ("&" if "?" in path else "?") + urlencode(params, doseq=True) if params else ""
         )
@@ -88,23 +95,23 @@ class Http:
             "X-Amzn-Trace-Id": sli.trace_header(),
         }
         sent = {name.title(): value for name, value in {**ours, **self._headers, **(headers or {})}.items() if value}
+        for name, value in sent.items():
+            if not (isinstance(value, str) and value.isascii() and value.isprintable()):
+                raise ValueError(f"the header {name} must be a string of ASCII on one line.")  # it may be a secret
         content = body if json is None else jsonlib.dumps(json).encode()
         what = f"{method} {self._host}"  # a path or query can hold secrets
 
         def attempt() -> Response:
-            return _checked(
-                what,
-                deadlines.bounded(
-                    what, self._timeout, lambda seconds: self._send(what, method, url, content, sent, seconds)
-                ),
-            )
+            send = partial(self._send, what, method, url, content, sent)
+            with hanging_up():
+                response = deadlines.bounded(what, self._timeout, send)
+            return _checked(what, response)
 
         return retry(attempt, attempts=self._attempts, repeatable=method in _READS or "Idempotency-Key" in sent)
 
     def _send(
         self, what: str, method: str, url: str, body: bytes | None, headers: dict[str, Any], seconds: float
     ) -> Response:
-        give_up = time.monotonic() + seconds
         headers = headers | {deadlines.HEADER: str(int(seconds * 1000))}
         try:
             reply = self._pool.urlopen(
@@ -120,9 +127,9 @@ class Http:
             content = bytearray()
             for chunk in reply.stream():
                 content += chunk
-                if len(content) > _LARGEST_BODY or time.monotonic() > give_up:
+                if len(content) > _LARGEST_BODY:
                     reply.close()
-                    raise UnavailableError(f"{what} sent over {_LARGEST_BODY:,} bytes, or took too long")
+                    raise UnavailableError(f"{what} sent over {_LARGEST_BODY:,} bytes")
             reply.release_conn()
         except urllib3.exceptions.SSLError as error:
             raise UnavailableError(f"{what} failed: {error}") from error
@@ -133,7 +140,8 @@ class Http:
 
 def _checked(what: str, response: Response) -> Response:
     message = f"{what} answered {response.status}"
-    if response.status in TRANSIENT_STATUSES:
+    is_in_progress = response.status == 409 and "Retry-After" in response.headers
+    if response.status in TRANSIENT_STATUSES or is_in_progress:
         raise TransientError(message, retry_after=retry_after(response.headers.get("Retry-After")))
     if response.status >= 500:
         raise UnavailableError(message)

@@ -10,11 +10,20 @@ from functools import cached_property
 from typing import Any
 
 from safe_deploy_runtime import aws, deadlines
-from safe_deploy_runtime.errors import InProgressError, KeyReusedError, RequestError, UnavailableError, check_positive
+from safe_deploy_runtime.errors import (
+    InProgressError,
+    KeyReusedError,
+    RequestError,
+    UnavailableError,
+    check_positive,
+    finished,
+)
+from safe_deploy_runtime.retries import apart
 
 TABLE_VARIABLE = "SAFE_DEPLOY_IDEMPOTENCY_TABLE"
 
 _LOCK_SECONDS = 60  # outside Lambda, where nothing says when the work must have ended
+_LONGEST_RESULT = 400_000  # of an item's 409,600 bytes
 _LONGEST_WAIT = 10
 _POLL_SECONDS = 0.2
 
@@ -49,7 +58,10 @@ class Idempotency:
         due.check("the request")
         while True:
             try:
-                return self._run(request={"key": key, "body": [body]}, work=work)["result"]
+                stored = self._run(request={"key": key, "body": [body]}, work=work)
+                if "unstored" in stored:
+                    raise ValueError(f"the work is done and will not be repeated, but its result {stored['unstored']}")
+                return stored["result"]
             except exceptions.IdempotencyValidationError:
                 raise KeyReusedError(f"a key of {self._name} came with another body") from None
             except (exceptions.IdempotencyAlreadyInProgressError, exceptions.IdempotencyInconsistentStateError):
@@ -89,12 +101,23 @@ class Idempotency:
         store = DynamoDBPersistenceLayer(table_name, boto3_client=client)
 
         def run(request: object, work: Callable[[], Any]) -> Any:
-            return json.loads(json.dumps({"result": work()}))  # so that the first result and a repeat are alike
+            return _storable(finished(work()))
 
         once: Callable[..., Any] = idempotent_function(
             run, data_keyword_argument="request", persistence_store=store, config=config, key_prefix=self._name
         )
         return once
+
+
+def _storable(result: object) -> Any:
+    """The record of finished work, which must be written even if the result cannot be."""
+    try:
+        text = json.dumps({"result": result})
+    except (TypeError, ValueError) as error:
+        return {"unstored": f"does not fit JSON: {error}. Return plain values."}
+    if len(text) > _LONGEST_RESULT:
+        return {"unstored": f"is over {_LONGEST_RESULT:,} bytes. Return a reference to it."}
+    return json.loads(text)  # so that the first result and a repeat are alike
 
 
 class _Lock:
@@ -120,6 +143,6 @@ class _Bookkeeper:
         def call(**params: Any) -> Any:
             due = deadlines.current()
             with deadlines.under(due._replace(at=due.killed_at, by_caller=False)):
-                return method(**params)
+                return apart(lambda: method(**params))
 
         return call

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextvars import ContextVar
+from functools import partial
 from typing import TypeVar
 
 import tenacity
 
 from safe_deploy_runtime import deadlines
-from safe_deploy_runtime.errors import TransientError, check_positive
+from safe_deploy_runtime.errors import ThrottledError, TransientError, check_positive, finished
 
 T = TypeVar("T")
 
@@ -24,7 +25,15 @@ class LeftoversError(TransientError):
 class _Layer:
     """The outermost retry. Any inside it makes one attempt, and tells it of a write that must not be repeated."""
 
-    has_written = False
+    writes = 0
+
+    def attempt(self, call: Callable[[], T], repeatable: bool) -> T:
+        self.writes += not repeatable
+        try:
+            return finished(call())
+        except ThrottledError:
+            self.writes -= not repeatable
+            raise
 
 
 _layer: ContextVar[_Layer | None] = ContextVar("retry_layer", default=None)
@@ -48,11 +57,10 @@ def retry(
         repeatable: False for a write with no key, which neither this retry nor one around it will repeat.
     """
     if outer := _layer.get():
-        outer.has_written |= not repeatable
-        return call()
+        return outer.attempt(call, repeatable)
     check_positive(attempts=attempts, seconds=seconds)
     layer, due = _Layer(), deadlines.current()
-    layer.has_written = not repeatable
+    call = partial(layer.attempt, call, repeatable)
     transient: tuple[type[Exception], ...] = (TransientError, TimeoutError, ConnectionError, *on)
     token, started = _layer.set(layer), due.clock.now()
     try:
@@ -69,6 +77,15 @@ def once(call: Callable[[], T]) -> T:
     return retry(call, attempts=1)
 
 
+def apart(call: Callable[[], T]) -> T:
+    """Call `call` out of sight of any retry around it, for the kit's own steps that such a retry cannot redo."""
+    token = _layer.set(None)
+    try:
+        return call()
+    finally:
+        _layer.reset(token)
+
+
 class _Policy:
     def __init__(
         self,
@@ -83,7 +100,7 @@ class _Policy:
         self._last_start, self._attempt_started = started + seconds, started
 
     def is_transient(self, error: BaseException) -> bool:
-        is_safe = not self._layer.has_written or isinstance(error, LeftoversError)
+        is_safe = not self._layer.writes or isinstance(error, LeftoversError)
         return is_safe and isinstance(error, self._on)
 
     def wait(self, state: tenacity.RetryCallState) -> float:

@@ -21,6 +21,7 @@ class Notes:
 
 
 current: ContextVar[Notes | None] = ContextVar("notes", default=None)
+_trace: ContextVar[str | None] = ContextVar("trace", default=None)
 
 
 def operation(name: str) -> None:
@@ -50,9 +51,22 @@ def note(name: str, value: object) -> None:
         notes.properties[name] = str(value)[:256]
 
 
+class tracing:  # noqa: N801 (it reads as a function; contextlib would add to every cold start)
+    """Within this block, calls and messages carry a record's trace header instead of the invocation's."""
+
+    def __init__(self, header: str | None) -> None:
+        self._header = header
+
+    def __enter__(self) -> None:
+        self._token = _trace.set(self._header)
+
+    def __exit__(self, *error: object) -> None:
+        _trace.reset(self._token)
+
+
 def trace_header() -> str:
-    """The X-Ray header of the current invocation."""
-    return os.environ.get("_X_AMZN_TRACE_ID", "")
+    """The X-Ray header of the current record or invocation."""
+    return _trace.get() or os.environ.get("_X_AMZN_TRACE_ID", "")
 
 
 def trace_id() -> str:

@@ -67,10 +67,12 @@ def handler(event: object, context: object) -> object:
 def _report(call: Call, notes: sli.Notes, started: float, result: object, raised: bool) -> None:
     try:
         duration = (time.perf_counter() - started) * 1000
-        # Records that process_batch handed back untried are neither successes nor failures.
-        untried = getattr(result, "untried", 0) if isinstance(result, dict) else 0
+        # Records that process_batch moved, expired or handed back untried are neither successes nor failures.
+        untried, returned = (
+            getattr(result, name, 0) if isinstance(result, dict) else 0 for name in ("untried", "returned_untried")
+        )
         requests = call.requests - untried
-        failures = requests if raised else min(call.failures(result) - untried + notes.failures, requests)
+        failures = requests if raised else min(call.failures(result) - returned + notes.failures, requests)
         slow = requests if duration > _SLOW_MS else 0
         properties = {name: value for name, value in notes.properties.items() if name not in _OWN_FIELDS}
         properties.update(TraceId=sli.trace_id(), **({"Operation": notes.operation} if notes.operation else {}))

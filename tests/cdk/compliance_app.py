@@ -8,7 +8,7 @@ from cdk_nag import AwsSolutionsChecks, ServerlessChecks
 
 from safe_deploy import Function, Review, Rollout
 from stacks.checkout import CODE, CheckoutStack
-from support import RECOMMENDED_FLAGS, service
+from support import RECOMMENDED_FLAGS, seconds, service
 
 for flags in ({}, RECOMMENDED_FLAGS):
     app = cdk.App(context=flags, outdir=f"{sys.argv[1]}/{'flags' if flags else 'plain'}")
@@ -17,11 +17,13 @@ for flags in ({}, RECOMMENDED_FLAGS):
         stack = cdk.Stack(
             app, region or "Anywhere", env=cdk.Environment(account="111111111111", region=region) if region else None
         )
-        fn = [Function(stack, f"Fn{n}", handler="checkout.api.handler", **CODE) for n in range(7)]
+        fn = [Function(stack, f"Fn{n}", handler="checkout.api.handler", **CODE) for n in range(8)]
         one, two = service(stack, "One", expected_rpm=600), service(stack, "Two")
         api = one.add_api("Api", function=fn[0], smoke_events=[{}], pre_traffic_hook=fn[5], post_traffic_hook=fn[6])
         fn[6].add_environment("URL", api.url)
         one.add_queue("Jobs", worker=fn[1], fifo=True, rollout=Rollout.linear(percent=20, every_minutes=3))
+        times = {name: seconds(60 * n) for n, name in enumerate(("freshness", "sideline_after", "backoff"), 1)}
+        one.add_queue("Fair", worker=fn[7], tenant_rate=5, shards=3, **times)
         one.add_function("Mail", function=fn[2])
         access = logs.LogGroup(stack, "Access")
         two.add_api("Api", function=fn[3], wrapper=False, access_log_group=access, set_account_logging_role=True)

@@ -96,7 +96,7 @@ CASES = {
         s, function(s, reserved_concurrent_executions=5), max_concurrency=9
     ),
     "retention='1209600 s': the dead-letter queue keeps": lambda s: queue(s, retention=days(14)),
-    "max_receives=5: at 60 s apart, the attempts outlast": lambda s: queue(s, retention=seconds(200)),
+    "max_receives=5: at 60 s apart or more, the attempts outlast": lambda s: queue(s, retention=seconds(200)),
     "max_age='691200 s': messages expire": lambda s: queue(s, max_age=days(8)),
     "queue.visibility_timeout=30: messages would be worked on twice": lambda s: queue(
         s, queue=sqs.Queue(s, "Q", visibility_timeout=seconds(30))

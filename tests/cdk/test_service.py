@@ -34,7 +34,7 @@ def widgets(stack):
 def test_every_alarm_that_reaches_a_person_says_what_who_and_where(stack):
     full(stack)
     notifying = [alarm for alarm in alarms(stack) if "AlarmActions" in alarm]
-    assert len(notifying) == 30
+    assert len(notifying) == 34
     for alarm in notifying:
         assert re.fullmatch(rf"Shop/\S+: \w.{{30,}}\nOwner: payments\nRunbook: {RUNBOOK}", alarm["AlarmDescription"])
         assert alarm["OKActions"] == alarm["AlarmActions"]

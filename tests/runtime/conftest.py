@@ -28,8 +28,11 @@ class Scripted(BaseHTTPRequestHandler):
             return
         if status == "drip":  # never ends, and is never silent for long enough to trip a socket's timeout
             self.wfile.write(body)
-            while not server.finished.wait(0.01):
-                self.wfile.write(b"x")
+            try:
+                while not server.finished.wait(0.01):
+                    self.wfile.write(b"x")
+            except OSError:
+                server.hung_up.set()
             return
         self.send_response(status)
         for name, value in {"Content-Length": len(body), **headers}.items():
@@ -52,6 +55,7 @@ def server():
             [],
             threading.Event(),
         )
+        running.hung_up = threading.Event()
         running.handle_error = lambda *_: None
         running.script = lambda *answers: setattr(
             running, "answers", [each if isinstance(each, tuple) else (each, {}, b"{}") for each in answers]

@@ -40,3 +40,10 @@ def test_a_slow_batch_stops_before_the_deadline_and_returns_the_rest(run):
 
 def test_the_first_record_always_gets_its_chance(run):
     assert run("a b", timeout=0.1) == ("a", "b")
+
+
+def test_an_async_handler_fails_its_records_since_it_never_ran():
+    async def handle(record): ...
+
+    response = process_batch({"Records": [{"messageId": "a"}]}, FakeContext(), handle)
+    assert response["batchItemFailures"] == [{"itemIdentifier": "a"}]

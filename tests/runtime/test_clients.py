@@ -5,7 +5,7 @@ import json
 import pytest
 from botocore.exceptions import ClientError
 
-from safe_deploy_runtime import Http, aws, batch_writes, deadline, retry
+from safe_deploy_runtime import Http, aws, batch_writes, deadline, entrypoint, retry
 from safe_deploy_runtime.errors import (
     DeadlineError,
     PartialFailureError,
@@ -13,6 +13,7 @@ from safe_deploy_runtime.errors import (
     TransientError,
     UnavailableError,
 )
+from safe_deploy_runtime.testing import FakeContext
 
 pytestmark = pytest.mark.usefixtures("clock")
 
@@ -108,14 +109,13 @@ KEY = {"id": {"S": "1"}}
     ("operation", "params", "calls"),
     [
         ("get_item", {"TableName": "orders", "Key": KEY}, 3),
-        ("put_item", {"TableName": "orders", "Item": KEY}, 3),
-        ("put_item", {"TableName": "orders", "Item": KEY, "ConditionExpression": "a"}, 1),
+        ("put_item", {"TableName": "orders", "Item": KEY}, 1),
         ("update_item", {"TableName": "orders", "Key": KEY}, 1),
         ("transact_write_items", {"TransactItems": [{"Put": {"TableName": "orders", "Item": KEY}}]}, 3),
     ],
 )
 def test_boto3_repeats_only_what_is_safe_and_with_the_same_token(server, operation, params, calls):
-    server.script(THROTTLED)
+    server.script(503)
     with pytest.raises(TransientError):
         getattr(aws.client("dynamodb", endpoint_url=server.url), operation)(**params)
     assert len(server.requests) == calls
@@ -190,3 +190,48 @@ def test_unprocessed_items_and_failed_events_are_resent(server):
         {"RequestItems": {"orders": [second]}},
         {"Entries": [{"Source": "a"}]},
     ]
+
+
+@pytest.mark.parametrize("part", DRIPS)
+def test_an_answer_that_is_given_up_on_is_hung_up_on(server, part):
+    server.script(("drip", {}, DRIPS[part]))
+    with deadline(0.3), pytest.raises(DeadlineError):
+        Http(server.url).get("/")
+    assert server.hung_up.wait(20)
+
+
+def test_a_throttled_write_is_sent_again_but_never_with_an_earlier_one(server):
+    dynamodb = aws.client("dynamodb", endpoint_url=server.url)
+    server.script(THROTTLED, 200, 200, THROTTLED)
+    dynamodb.put_item(TableName="orders", Item=KEY)
+    with pytest.raises(TransientError):
+        retry(lambda: [dynamodb.put_item(TableName="orders", Item=KEY) for _ in range(2)])
+    assert len(server.requests) == 4
+
+
+def test_a_hung_callee_is_blamed_if_the_caller_left_it_most_of_its_time(server):
+    server.script(("drip", {}, b""))
+    handler = entrypoint(lambda *_: Http(server.url, timeout=0.3).get("/"))
+    events = [{"httpMethod": "GET", "requestContext": {}, "headers": {"X-Request-Timeout-Ms": ms}} for ms in (290, 50)]
+    assert [handler(event, FakeContext())["statusCode"] for event in events] == [504, 408]
+
+
+def test_a_keyed_write_that_is_still_running_is_asked_for_again(server):
+    server.script((409, {"Retry-After": "1"}, b""), 200)
+    assert Http(server.url).post("/", idempotency_key="k").status == 200
+
+
+@pytest.mark.parametrize(
+    ("call", "says"),
+    [
+        (lambda url: Http(url).post("/", body={"a": 1}), "use json"),
+        (lambda url: Http(url).get("/a/%2e%2e/admin"), "leave base_url"),
+        (lambda url: Http(url, headers={"Authorization": "SECRET\n"}).get("/"), "header Authorization"),
+        (lambda url: Http("htps://me:SECRET@example.com"), "credentials"),
+        (lambda url: aws.client("sqs", endpoint_url=url).receive_message(WaitTimeSeconds=20), "longer timeout"),
+    ],
+)
+def test_a_mistake_is_named_without_its_secret_and_nothing_is_sent(server, call, says):
+    with pytest.raises((TypeError, ValueError), match=says) as raised:
+        call(server.url)
+    assert ("SECRET" in str(raised.value), server.requests) == (False, [])

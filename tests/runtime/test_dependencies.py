@@ -2,6 +2,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
+from urllib.error import HTTPError
 
 import pytest
 
@@ -177,3 +178,13 @@ def test_low_priority_is_shed_first_by_load_and_by_wait(clock):
         assert [admitted(busy, each) for each in ("low", "normal")] == [503, 200]
     handler = entrypoint(lambda *_: [admitted(behind, each) for each in ("low", "normal")])
     assert handler(http_event(clock, waited=1.5), FakeContext()) == [503, 200]
+
+
+def test_another_librarys_404_is_an_answer_and_no_failure():
+    def missing():
+        raise HTTPError("https://example.com", 404, "Not Found", {}, None)
+
+    shelf = Dependency.hard("shelf", open_after=1)
+    with pytest.raises(HTTPError):
+        shelf.call(missing)
+    assert shelf.state == "closed"

@@ -5,10 +5,11 @@ import json
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pytest
 
-from safe_deploy_runtime import Idempotency, deadline
+from safe_deploy_runtime import Idempotency, deadline, retry
 from safe_deploy_runtime.errors import InProgressError, KeyReusedError, UnavailableError
 
 
@@ -75,3 +76,15 @@ def test_the_stored_format_never_changes(lab):
         Item={name: {"S": value} for name, value in record.items()} | {"expiration": {"N": "99999999999"}},
     )
     assert Idempotency("stored").once("k", {"n": 1}, pytest.fail) == 7
+
+
+@pytest.mark.parametrize("result", [{1}, "x" * 500_000], ids=["not JSON", "too big"])
+def test_finished_work_is_not_repeated_for_a_result_that_cannot_be_stored(orders, result):
+    for work in (lambda: result, pytest.fail):
+        with pytest.raises(ValueError, match="the work is done"):
+            orders.once("k", None, work)
+
+
+def test_a_retry_around_it_still_repeats_work_that_failed(orders, clock):
+    outcomes = [TimeoutError(), "done"]
+    assert retry(lambda: orders.once("k", None, Mock(side_effect=[outcomes.pop(0)]))) == "done"

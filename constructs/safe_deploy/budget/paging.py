@@ -4,7 +4,7 @@ import math
 
 from safe_deploy.budget.metric_math import Queries, Rule, literal, surprise, whole_minutes
 from safe_deploy.budget.objective import Objective, Tier
-from safe_deploy.budget.sources import undeleted
+from safe_deploy.budget.sources import queue_metric, undeleted
 
 _EVIDENCE_TO_PAGE = 7
 
@@ -56,3 +56,14 @@ def failing_worker(queue_name: str, batch_seconds: float, max_receives: int) -> 
     """
     queries = {**undeleted(queue_name), "value": f"IF(bad > {max_receives}, bad, 0) / total"}
     return Rule(queries, max(120, whole_minutes(batch_seconds)), 0.5, breaches=3, periods=3)
+
+
+def slow_drain(queue_name: str) -> Rule:
+    """For ten minutes, a backlog of over a minute's work has been shrinking too slowly to be gone in an hour."""
+    queries: Queries = {
+        "waiting": queue_metric(queue_name, "ApproximateNumberOfMessagesVisible", "Minimum"),
+        "sent": queue_metric(queue_name, "NumberOfMessagesSent"),
+        "deleted": queue_metric(queue_name, "NumberOfMessagesDeleted"),
+        "value": "IF(waiting > 100 + deleted / 5, 5 * waiting, 0) / IF(deleted > sent, deleted - sent, 1)",
+    }
+    return Rule(queries, 300, 60, breaches=2, periods=2)

@@ -17,13 +17,15 @@ class QueuePlan:
     max_receives: int
     fifo: bool
     delay: int = 0
+    backoff: float | None = None
 
     def __post_init__(self) -> None:
-        if self.visibility * self.max_receives >= self.retention:
+        if self.waiting(self.max_receives) >= self.retention:
             raise OptionError(
                 "max_receives",
                 self.max_receives,
-                f"at {self.visibility} s apart, the attempts outlast the retention of {self.retention} s, so a failing "
+                f"at {self.visibility} s apart or more, the attempts outlast the retention of {self.retention} s, so "
+                "a failing "
                 "message would expire instead of reaching the dead-letter queue. Lower it, or raise retention.",
             )
 
@@ -32,7 +34,12 @@ class QueuePlan:
         """Lambda's advice, which leaves a throttled batch the time to be retried."""
         return math.ceil(6 * timeout + batch_window)
 
-    def max_age(self, chosen: float | None) -> float:
+    def waiting(self, attempts: int) -> float:
+        """The longest that so many failed attempts keep a message."""
+        doubling = (min(self.backoff or 0, self.visibility * 2 ** min(attempt, 20)) for attempt in range(attempts))
+        return sum(max(wait, self.visibility) for wait in doubling)
+
+    def max_age(self, chosen: float | None, freshness: float | None = None) -> float:
         """The age that pages. By default it is one that a single failing message cannot reach."""
         if chosen is not None and chosen >= self.retention:
             raise OptionError(
@@ -40,4 +47,6 @@ class QueuePlan:
             )
         # On a standard queue the age metric skips a message after its third receive.
         attempts = self.max_receives if self.fifo else min(self.max_receives, 3)
-        return chosen or min(self.delay + max(600, attempts * self.visibility + 60), self.retention // 2)
+        return chosen or min(
+            self.delay + max(min(600, 2 * (freshness or 600)), self.waiting(attempts) + 60), self.retention // 2
+        )

@@ -46,6 +46,14 @@ def undeleted(queue_name: str) -> Queries:
     }
 
 
+def freshness(queue_name: str) -> Queries:
+    """Messages at their first attempt, of which the bad ones came late, as the kit's worker counts them."""
+    return {
+        id: Series(EMF_NAMESPACE, name, {"QueueName": queue_name})
+        for id, name in (("bad", "Late"), ("total", "FirstAttempts"))
+    }
+
+
 def gateway_errors(dimensions: dict[str, str], errors: str) -> Queries:
     """API Gateway's requests, of which the bad ones are counted by the metric named `errors`."""
     return {

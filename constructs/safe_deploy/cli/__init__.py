@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from safe_deploy.cli import drill, review
+from safe_deploy.cli import dlq, drill, review
 from safe_deploy.cli.console import COULD_NOT_RUN, say
 from safe_deploy.options import OptionError
 from safe_deploy.template.values import TemplateError
@@ -19,6 +19,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     review.add_to(commands)
     drill.add_to(commands)
+    dlq.add_to(commands)
     parsed = parser.parse_args(arguments)
     try:
         return int(parsed.run(parsed))

@@ -4,6 +4,7 @@ Everything is a running total over time: of messages sent, of those first taken 
 """
 
 import math
+import re
 
 import numpy as np
 
@@ -78,6 +79,11 @@ def simulate(scene: Scene, queue: Queue, incident: Backlog) -> Outcome:
             f"At {scene.settings.handler_ms:g} ms a message the worker handles {capacity:,.0f} a minute, and cannot "
             "keep up."
         )
+    function = scene.target.mapping and find_function(
+        scene.graph, scene.target.mapping["FunctionName"].symbol, queue.resource
+    )
+    if function and re.search(r'"(backoff|sideline_after|expire_after|tenant_rate)"', function["Environment"].symbol):
+        outcome.notes.append("The worker's own backoff, moves and expiry are not modelled.")
     return outcome
 
 

@@ -44,7 +44,10 @@ class Publisher:
         carried = batch * self.timeline.random.binomial(
             deleted // batch, np.minimum(self.usual_ms / 60_000 / self.timeline.widths, 1)
         )
-        return self.queue_counts(
+        queue = self.target.queue
+        empty = Level(lambda: np.zeros(deleted.shape))
+        levels: Published = {queue.metric("ApproximateNumberOfMessagesVisible"): empty} if queue else {}
+        return levels | self.queue_counts(
             np.asarray(received),
             np.asarray(received),
             deleted - carried + np.pad(carried, ((0, 0), (1, 0)))[:, :-1],

@@ -68,4 +68,5 @@ def _queue(target: Target) -> Iterator[Case]:
     yield Case("all is well", Backlog(), "quiet")
     yield Case("poison message", Backlog(poison=1), "page or ticket")
     yield Case("worker fails every message", Backlog(rate=1), "page or ticket")
-    yield Case("stalled worker", Backlog(stalled=True), "page", longer=Backlog(stalled=True, minutes=2 * _DAY))
+    urgency: Expectation = "page or ticket" if target.queue and target.queue.is_side else "page"
+    yield Case("stalled worker", Backlog(stalled=True), urgency, longer=Backlog(stalled=True, minutes=2 * _DAY))

@@ -85,7 +85,11 @@ def _release_targets(graph: Graph, release: Release) -> Iterator[Target]:
     """One for each way in, since each fails in its own way."""
     function, alias = release.function, release.alias["Name"].symbol
     bypasses = [] if function.acknowledges("trigger-bypasses-canary") else release.bypasses
-    ways = [each for each in functions.triggers(graph, function) if each.qualifier == alias] + bypasses
+    ways = [each for each in functions.triggers(graph, function) if each.qualifier == alias]
+    ways = (
+        [each for each in ways if not (each.kind == "queue" and each.source and Queue(graph, each.source).is_side)]
+        or ways
+    ) + bypasses
     distinct = {
         (each.kind if each.kind in _FRONTS else "", each.source, each.qualifier == alias): each for each in ways
     }

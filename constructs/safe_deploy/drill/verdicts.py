@@ -162,7 +162,7 @@ def _judge(graph: Graph, target: Target, case: Case, traffic: Traffic, settings:
 
 
 def _passed(case: Case, outcome: Outcome) -> Result:
-    no_work_done = isinstance(case.incident, Backlog) and (case.incident.stalled or case.incident.rate)
+    no_work_done = isinstance(case.incident, Backlog) and (case.expect == "page" or case.incident.rate)
     if no_work_done and (typical(outcome.first(*case.expect.split(" or "))) or 0) > _PATIENCE_MINUTES:
         return Result(case, outcome, "weak", "Word comes only after hours. Lower the age that alarms, or the attempts.")
     return (_unchecked(case, outcome) if case.expect in _CALM else None) or Result(case, outcome, "ok")

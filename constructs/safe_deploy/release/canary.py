@@ -1,7 +1,7 @@
 """A canary release that rolls itself back."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypedDict
 
 import aws_cdk as cdk
@@ -311,7 +311,7 @@ def release_of(
     return existing
 
 
-def check_release_options(given: ReleaseOptions, constructor: Callable[..., None]) -> None:
+def check_release_options(given: ReleaseOptions, constructor: Callable[..., None], also: Iterable[str] = ()) -> None:
     """Refuse a misspelt option of `constructor`, which passes on those that it does not know."""
     own = inspect.getfullargspec(constructor).kwonlyargs
-    options.refuse_unknown(dict(given), ReleaseOptions.__optional_keys__, also=own)
+    options.refuse_unknown(dict(given), ReleaseOptions.__optional_keys__, also=[*own, *also])

@@ -72,6 +72,7 @@ _PUBLISHED = [
         "HTTPCode_ELB_502_Count HTTPCode_ELB_503_Count HTTPCode_ELB_504_Count",
         "LoadBalancer; LoadBalancer AvailabilityZone",
     ),
+    ("SafeDeploy", "FirstAttempts Late Expired Moved", "QueueName"),
     ("AWS/DynamoDB", "SystemErrors ThrottledRequests", "TableName Operation"),
     (
         "SafeDeploy",

@@ -31,6 +31,11 @@ def read(path: Path, most_bytes: int = MOST_BYTES) -> Any:
         raise TemplateError(f"cannot read {path}: {error.strerror}.") from None
     if len(data) > most_bytes:
         raise TemplateError(f"{path} is over the limit of {most_bytes:,} bytes.")
+    return parse(data, path)
+
+
+def parse(data: bytes, path: Path | str) -> Any:
+    """The document in `data`, which came from `path`."""
     try:
         return json.loads(data)
     except RecursionError:
@@ -41,12 +46,14 @@ def read(path: Path, most_bytes: int = MOST_BYTES) -> Any:
         return _yaml(data, path)
     except (yaml.YAMLError, ValueError) as error:
         cause = (
-            json_error if path.suffix == ".json" else " ".join(str(error).replace('in "<byte string>", ', "").split())
+            json_error
+            if str(path).endswith(".json")
+            else " ".join(str(error).replace('in "<byte string>", ', "").split())
         )
         raise TemplateError(f"{path} is neither JSON nor YAML: {cause}.") from None
 
 
-def _yaml(data: bytes, path: Path) -> Any:
+def _yaml(data: bytes, path: Path | str) -> Any:
     # The parser streams, but building the document recurses in C, where too much depth would kill the process.
     depth = 0
     for event in yaml.parse(data, _Loader):

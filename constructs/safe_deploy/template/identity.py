@@ -53,7 +53,7 @@ NAME_ATTRIBUTES = {
 
 def name_in(kind: str, reference: str) -> str:
     """The name in an ARN or a queue's URL. A plain name is returned as it is."""
-    if reference.startswith("https://"):
+    if reference.startswith(("https://", "http://")):
         return reference.rpartition("/")[2]
     if not reference.startswith("arn:"):
         return reference

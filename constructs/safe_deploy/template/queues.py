@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from safe_deploy.template.alarms import Metric
 from safe_deploy.template.graph import Graph
+from safe_deploy.template.slos import declared_rpm
 from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError, Value
 
@@ -30,6 +31,11 @@ class Queue:
     def is_fifo(self) -> bool:
         """Whether it keeps order."""
         return self.resource["FifoQueue"].flag()
+
+    @property
+    def is_side(self) -> bool:
+        """Whether it is declared to have no traffic of its own, as one that messages are moved to."""
+        return declared_rpm(self.resource) == 0
 
     @property
     def redrive(self) -> Value:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from safe_deploy.template.identity import NAME_ATTRIBUTES, NAMING, SHORT_NAME, split_function
+from safe_deploy.template.identity import NAME_ATTRIBUTES, NAMING, SHORT_NAME, name_in, split_function
 from safe_deploy.template.values import Value, is_unknown, unknown
 
 ANY_REGION, ANY_ACCOUNT = "any-region", "any-account"
@@ -47,6 +47,12 @@ class Resource:
     @cached_property
     def name(self) -> str:
         """Its physical name, which is invented unless the template sets it."""
+        if physical_id := self.stack.physical_ids.get(self.id):
+            return (
+                physical_id.rpartition(":")[2]
+                if self.type == "AWS::Lambda::Version"
+                else name_in(self.type, physical_id)
+            )
         given = self[NAMING[self.type].name_property].symbol if self.type in NAMING else ""
         return given or f"{self.stack.key}-{self.id}"
 
@@ -86,6 +92,8 @@ class Resource:
             self.type in NAMING and NAMING[self.type].ref_is_arn
         ):
             return self.arn()
+        if self.id in self.stack.physical_ids:
+            return self.stack.physical_ids[self.id]
         if self.type == "AWS::SQS::Queue":
             return f"https://sqs.{self.stack.region}.amazonaws.com/{self.stack.account}/{self.name}"
         if self.type in ("AWS::ApiGateway::Stage", "AWS::ApiGatewayV2::Stage"):
@@ -96,12 +104,12 @@ class Resource:
 
     def arn(self) -> str:
         """Its ARN, or its name if its type has no known form."""
-        where = f"{self.stack.region}:{self.stack.account}"
+        start, where = f"arn:{self.stack.partition}", f"{self.stack.region}:{self.stack.account}"
         if self.type in ("AWS::Lambda::Alias", "AWS::Lambda::Version"):
             qualifier = self["Name"].symbol if self.type.endswith("Alias") else self.name
-            return f"arn:aws:lambda:{where}:function:{split_function(self['FunctionName'].symbol)[0]}:{qualifier}"
+            return f"{start}:lambda:{where}:function:{split_function(self['FunctionName'].symbol)[0]}:{qualifier}"
         naming = NAMING.get(self.type)
-        return f"arn:aws:{naming.service}:{where}:{naming.prefix}{self.name}" if naming else self.name
+        return f"{start}:{naming.service}:{where}:{naming.prefix}{self.name}" if naming else self.name
 
     def get_att(self, attribute: str) -> Any:
         """What `Fn::GetAtt` gives."""
@@ -139,6 +147,9 @@ class Stack:
     """Parts that could not be read, and why."""
     hashes_layers: bool = False
     """Whether the CDK was told to renew versions when a layer changes."""
+    physical_ids: Mapping[str, str] = field(default_factory=dict)
+    """By logical id, for a stack that is deployed."""
+    status: str = ""
     nested: dict[str, "Stack"] = field(default_factory=dict)
     _conditions: dict[str, bool | None] = field(default_factory=dict)
 
@@ -150,6 +161,11 @@ class Stack:
             for id, definition in self.template["Resources"].items()
             if "Condition" not in definition or self.condition(str(definition["Condition"])) is not False
         }
+
+    @property
+    def partition(self) -> str:
+        """The partition of its Region."""
+        return "aws-cn" if self.region.startswith("cn-") else "aws-us-gov" if "-gov-" in self.region else "aws"
 
     def section(self, name: str) -> dict[str, Any]:
         """A top-level mapping of the template."""
@@ -258,11 +274,10 @@ class Stack:
 
     def _ref(self, target: str) -> Any:
         if target.startswith("AWS::"):
-            partition = "aws-cn" if self.region.startswith("cn-") else "aws-us-gov" if "-gov-" in self.region else "aws"
             return {
                 "AWS::AccountId": self.account,
                 "AWS::NoValue": None,
-                "AWS::Partition": partition,
+                "AWS::Partition": self.partition,
                 "AWS::Region": self.region,
                 "AWS::StackId": f"arn:aws:cloudformation:{self.region}:{self.account}:stack/{self.name}/{self.key}",
                 "AWS::StackName": self.name,

@@ -10,8 +10,8 @@ from safe_deploy.template.evaluation import COMPARISONS, Array, evaluate
 from safe_deploy.template.slos import slos_by_metric
 from safe_deploy.template.values import UnresolvedError
 
-TOTALS = ("Count", "Invocations", "RequestCount", "Requests", "UrlRequestCount")
-FAILURES = ("5XXError", "5xx", "Errors", "Failures", "Slow", "Url5xxCount", "HTTPCode_Target_5XX_Count")
+TOTALS = ("Count", "Invocations", "RequestCount", "Requests", "UrlRequestCount", "FirstAttempts")
+FAILURES = ("5XXError", "5xx", "Errors", "Failures", "Slow", "Late", "Url5xxCount", "HTTPCode_Target_5XX_Count")
 
 _ROLES = {
     **dict.fromkeys(TOTALS, "total"),

@@ -105,7 +105,7 @@ def _api(context: Context, api: Resource) -> tuple[float | None, list[Limit]] | 
 def _mapping(context: Context, mapping: Resource) -> tuple[float | None, list[Limit]] | None:
     function = find_function(context.graph, mapping["FunctionName"].symbol, mapping)
     queue = context.graph.find("SQS::Queue", mapping["EventSourceArn"].symbol, mapping)
-    if function is None or queue is None:
+    if function is None or queue is None or Queue(context.graph, queue).is_side:
         return None
     limits = list(_function_limits(context, function))
     if cap := mapping["ScalingConfig"]["MaximumConcurrency"]:

@@ -8,8 +8,8 @@ from aws_cdk import aws_sqs as sqs
 
 from safe_deploy import options
 from safe_deploy._cdk import resource_of, same, seconds
-from safe_deploy._queues import LONGEST_RETENTION_SECONDS
 from safe_deploy.budget.queueing import DEFAULT_RETENTION_SECONDS, QueuePlan
+from safe_deploy.queues.durable import LONGEST_RETENTION_SECONDS
 
 
 class ExistingQueues:

@@ -1,0 +1,86 @@
+"""What the subcommands on a deployed stack share: AWS's options, output, and asking first."""
+
+import argparse
+import json
+import signal
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from safe_deploy.cli.console import COULD_NOT_RUN, say
+
+if TYPE_CHECKING:
+    from safe_deploy.ops.session import Session
+    from safe_deploy.template.graph import Graph
+
+Command = Callable[[argparse.Namespace, "Session", "Graph"], int]
+
+
+def add_command(
+    commands: Any, name: str, about: str, command: Command, *, changes: bool = False
+) -> argparse.ArgumentParser:
+    """Add a subcommand that takes a stack's name. One that `changes` something can be confirmed or rehearsed."""
+    parser: argparse.ArgumentParser = commands.add_parser(
+        name, help=about, description=f"{about[0].upper()}{about[1:]}."
+    )
+    parser.add_argument("stack", help="the deployed stack's name")
+    parser.add_argument("--profile", help="an AWS profile (default: as for the AWS CLI)")
+    parser.add_argument("--region", help="an AWS Region (default: as for the AWS CLI)")
+    parser.add_argument("--format", choices=("text", "json"), default="text")
+    if changes:
+        parser.add_argument("--yes", action="store_true", help="do not ask first")
+        parser.add_argument("--dry-run", action="store_true", help="only show what would be done")
+    parser.set_defaults(run=lambda arguments: _run(command, arguments))
+    return parser
+
+
+def _run(command: Command, arguments: argparse.Namespace) -> int:
+    import os
+
+    from safe_deploy.ops.session import OpsError, Session, plain_errors
+    from safe_deploy.ops.stacks import deployed
+    from safe_deploy.template.values import UnresolvedError
+
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it tidies up, as for Ctrl-C
+    try:
+        with plain_errors():
+            session = Session(arguments.profile, arguments.region or os.environ.get("AWS_REGION"))
+            return command(arguments, session, deployed(session, arguments.stack))
+    except (OpsError, UnresolvedError) as error:
+        say(f"safe-deploy: {error}", file=sys.stderr)
+        return COULD_NOT_RUN
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def report(arguments: argparse.Namespace, data: object, lines: Iterable[str]) -> None:
+    """Print the result in the chosen format."""
+    if arguments.format == "json":
+        print(json.dumps(data, indent=2, default=str), flush=True)
+    else:
+        say(*lines)
+
+
+def confirmed(arguments: argparse.Namespace, *plan: str) -> bool:
+    """Show what will be done, and whether to go on. With --dry-run, the plan is the result."""
+    from safe_deploy.ops.session import OpsError
+
+    if arguments.dry_run:
+        report(arguments, {"dry_run": True, "plan": plan}, [*plan, "Nothing was changed."])
+        return False
+    say(*plan, file=sys.stderr)
+    if arguments.yes:
+        return True
+    if not sys.stdin.isatty():
+        raise OpsError("nothing was changed, since there is no terminal to ask on. Pass --yes.")
+    print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise OpsError("nothing was changed.")
+    return True
+
+
+def columns(rows: Sequence[Sequence[object]]) -> list[str]:
+    """Rows as aligned lines."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]

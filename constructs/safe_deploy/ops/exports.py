@@ -1,0 +1,96 @@
+"""Dead letters as JSON Lines. The format is a stored one: docs/queues.md gives it."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Callable
+from pathlib import Path
+
+from safe_deploy.ops.dead_letters import error_of, reading
+from safe_deploy.ops.session import OpsError, Session
+from safe_deploy_runtime import messages
+from safe_deploy_runtime.messages import Record
+
+_FORMAT = 1
+_LONGEST_LINE = 8_000_000  # a message of 1 MiB, with every character escaped
+_MESSAGES_A_SECOND = 25  # a slow connection's pace, for how long to hold them
+
+
+def export(session: Session, url: str, path: Path, expected: int, progress: Callable[[int], object]) -> int:
+    """Write every message to a new file, and leave it in the queue. Returns how many."""
+    written = 0
+    try:
+        # Messages may hold personal data, and an existing export may hold someone's edits.
+        file = open(path, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
+    except OSError as error:
+        raise OpsError(f"cannot create {path}: {error.strerror}. Name a file that does not exist yet.") from None
+    try:
+        with file, reading(session, url, expected / _MESSAGES_A_SECOND) as reader:
+            for batch in reader.batches():
+                file.writelines(json.dumps(_line(record)) + "\n" for record in batch)
+                written += len(batch)
+                progress(len(batch))
+    except BaseException:
+        path.unlink()  # a part would pass for the whole, and stand in the way of a second try
+        raise
+    return written
+
+
+def _line(record: Record) -> dict[str, object]:
+    system = {
+        name: value
+        for name, value in record["attributes"].items()
+        if name in ("SentTimestamp", "MessageGroupId", "AWSTraceHeader")
+    }
+    return {
+        "format": _FORMAT,
+        "id": record["messageId"],
+        "error": error_of(record),
+        "body": record["body"],
+        "messageAttributes": record["messageAttributes"],
+        "attributes": system,
+    }
+
+
+class Edits:
+    """An export, perhaps edited, checked whole before anything is sent."""
+
+    def __init__(self, path: Path, database: sqlite3.Connection) -> None:
+        self._database, self.count = database, 0
+        database.execute("CREATE TABLE edits (id TEXT PRIMARY KEY, record TEXT)")
+        try:
+            with path.open(encoding="utf-8-sig") as file:
+                for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
+                    if line.strip():
+                        self._add(line, f"{path}, line {number}")
+        except OSError as error:
+            raise OpsError(f"cannot read {path}: {error.strerror}.") from None
+        except UnicodeDecodeError:
+            raise OpsError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+    def _add(self, line: str, where: str) -> None:
+        try:
+            fields = json.loads(line)
+            if fields.get("format", _FORMAT) != _FORMAT:
+                raise OpsError(f"{where} has the format {fields['format']!r}. Upgrade cdk-safe-deploy to read it.")
+            if not isinstance(fields["body"], str) or not fields["body"]:
+                raise OpsError(
+                    f"{where}: the body must be a string that is not empty. "
+                    'Write JSON inside it with \\" for each quote.'
+                )
+            record = {name: fields[name] for name in ("body", "messageAttributes", "attributes") if name in fields}
+            if messages.as_entry(record) is None:
+                raise OpsError(f"{where} has more attributes than SQS's ten.")
+            self._database.execute("INSERT INTO edits VALUES (?, ?)", [str(fields["id"]), json.dumps(record)])
+        except sqlite3.IntegrityError:
+            raise OpsError(f"{where} repeats an id. Keep one line for each message.") from None
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+            raise OpsError(
+                f"{where} is not an exported message ({error!r}). Keep each on one line, with its id and body."
+            ) from None
+        self.count += 1
+
+    def apply(self, record: Record) -> Record | None:
+        """`record` as the file has it, or None if the file does not list it."""
+        row = self._database.execute("SELECT record FROM edits WHERE id = ?", [record["messageId"]]).fetchone()
+        return None if row is None else record | dict(json.loads(row[0]))

@@ -1,0 +1,72 @@
+"""A deployed stack, as the same graph that a template gives, but with the real names in it."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from botocore.exceptions import ClientError
+
+from safe_deploy.ops.session import OpsError, Session, error_code
+from safe_deploy.template import files
+from safe_deploy.template.graph import Graph
+from safe_deploy.template.stack import Stack
+
+T = TypeVar("T")
+
+
+def deployed(session: Session, name: str) -> Graph:
+    """The stack called `name`, with its nested stacks."""
+    return Graph(_family(session, name))
+
+
+def _family(session: Session, name: str) -> Iterator[Stack]:
+    cloudformation = session.client("cloudformation")
+    try:
+        (described,) = cloudformation.describe_stacks(StackName=name)["Stacks"]
+    except ClientError as error:
+        if error_code(error) != "ValidationError":
+            raise
+        raise OpsError(
+            f"there is no stack {name!r} in {cloudformation.meta.region_name}. Check the name, --region and --profile."
+        ) from None
+    arn, name = described["StackId"], described["StackName"]
+    body = cloudformation.get_template(StackName=arn, TemplateStage="Processed")["TemplateBody"]
+    template = files.checked(files.parse((body if isinstance(body, str) else json.dumps(body)).encode(), name), name)
+    summaries = session.every("cloudformation", "list_stack_resources", "StackResourceSummaries", StackName=arn)
+    ids = {
+        each["LogicalResourceId"]: each["PhysicalResourceId"] for each in summaries if each.get("PhysicalResourceId")
+    }
+    template["Resources"] = {id: each for id, each in template["Resources"].items() if id in ids}
+    parameters = {each["ParameterKey"]: each.get("ParameterValue") for each in described.get("Parameters", [])}
+    _, _, _, region, account, _ = arn.split(":", 5)
+    yield Stack(
+        name,
+        name,
+        template,
+        region=region,
+        account=account,
+        parameters=parameters.get,
+        physical_ids=ids,
+        status=described["StackStatus"],
+    )
+    for id, each in template["Resources"].items():
+        if each["Type"] == "AWS::CloudFormation::Stack":
+            yield from _family(session, ids[id])
+
+
+def choose(what: str, wanted: str | None, candidates: Sequence[T], names: Callable[[T], Sequence[str]]) -> T:
+    """The one candidate with a name that is, or else contains, `wanted`. Its first name is the one to show."""
+    plain = (wanted or "").replace("/", "").lower()
+
+    def plain_names(candidate: T) -> list[str]:
+        return [name.replace("/", "").lower() for name in names(candidate)]
+
+    matches = [each for each in candidates if plain in plain_names(each)] or [
+        each for each in candidates if any(plain in name for name in plain_names(each))
+    ]
+    if len(matches) == 1:
+        return matches[0]
+    if not candidates:
+        raise OpsError(f"the stack has no {what}.")
+    problem = f"name the {what}" if not wanted else f"{wanted!r} matches {'more than one' if matches else 'no'} {what}"
+    raise OpsError(f"{problem}. Choose from: {', '.join(names(each)[0] for each in matches or candidates)}.")

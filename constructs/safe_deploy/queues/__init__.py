@@ -1,0 +1,1 @@
+"""Work queues, and the queues that failed work ends up in."""

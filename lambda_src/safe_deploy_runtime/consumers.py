@@ -1,0 +1,93 @@
+"""Consume a queue outside Lambda, with a heartbeat that keeps long work from being handed to someone else."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import copy_context
+from typing import Any
+
+from safe_deploy_runtime import aws, deadlines, messages, queue_settings
+from safe_deploy_runtime.batch import Batch, Handle, hide
+from safe_deploy_runtime.errors import RequestError, check_positive, finished
+from safe_deploy_runtime.messages import Record
+
+_POLL_SECONDS = 10
+
+
+@contextmanager
+def heartbeat(
+    sqs: Any,
+    queue_url: str,
+    record: Record,
+    *,
+    visibility: float = 60,
+    wait: Callable[[threading.Event, float], bool] = threading.Event.wait,
+) -> Iterator[None]:
+    """Renew the record's `visibility` timeout three times in each, until the block or the deadline ends.
+
+    Past the deadline it stops, so that work which hangs is given to another consumer.
+    """
+    done, due = threading.Event(), deadlines.current()
+
+    def beat() -> None:
+        while not wait(done, visibility / 3) and due.remaining():
+            hide(sqs, queue_url, [(record, visibility)])
+
+    thread = threading.Thread(target=copy_context().run, args=(beat,), daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def consume(
+    queue_url: str,
+    handle: Handle,
+    *,
+    stop: threading.Event,
+    timeout: float = 3600,
+    visibility: int = 60,
+    sqs: Any = None,
+) -> None:
+    """Handle one message at a time until `stop` is set, as `process_batch` would. Many threads may run it.
+
+    Args:
+        queue_url: Any SQS queue.
+        handle: Gets a record in Lambda's form. It fails by raising.
+        stop: Set it on SIGTERM. The message under way is finished first.
+        timeout: Each message's deadline, in seconds.
+        visibility: How soon a message comes back if this process dies, in seconds.
+        sqs: A client whose timeout covers a long poll of 10 seconds.
+    """
+    from safe_deploy_runtime.logs import log
+
+    check_positive(timeout=timeout, visibility=visibility)
+    sqs = sqs or aws.client("sqs", timeout=_POLL_SECONDS + 5)
+    name = queue_url.rpartition("/")[2]
+
+    def beating(record: Record) -> None:
+        with heartbeat(sqs, queue_url, record, visibility=visibility):
+            finished(handle(record))
+
+    while not stop.is_set():
+        try:
+            received = sqs.receive_message(
+                QueueUrl=queue_url,
+                WaitTimeSeconds=_POLL_SECONDS,
+                VisibilityTimeout=visibility,
+                MessageSystemAttributeNames=["All"],
+                MessageAttributeNames=["All"],
+            )
+            for record in [messages.from_sqs(each, name) for each in received.get("Messages", [])]:
+                with deadlines.deadline(timeout):
+                    response = Batch(name, queue_settings.owning(name), sqs).run([record], beating)
+                if not response["batchItemFailures"]:
+                    sqs.delete_message(QueueUrl=queue_url, ReceiptHandle=record["receiptHandle"])
+        except RequestError as error:
+            log.warning("SQS is unavailable: %s", error)
+            clock = deadlines.current().clock
+            clock.sleep(clock.jitter(5))

@@ -1,0 +1,109 @@
+"""Send to a `WorkQueue`: fairly by tenant, to the shortest of a tenant's shards, and not at all when it is too full."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import re
+import threading
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from safe_deploy_runtime import deadlines, queue_settings, sli
+from safe_deploy_runtime.errors import OverloadedError, RequestError
+from safe_deploy_runtime.retries import once
+
+SHARD_SIZE = 2
+
+_DEPTH_SECONDS = 5  # for which a queue's depth is remembered
+
+
+class Producer:
+    """For the queue that was added as `name`, and granted with `grant_send`. Make it once; it is safe under threads."""
+
+    def __init__(self, name: str, *, sqs: Any = None) -> None:
+        self._name, self._given_sqs = name, sqs
+        self._depths: dict[str, int] = {}
+        self._read_at: dict[str, float] = {}
+        self._lock = threading.Lock()
+
+    @cached_property
+    def _settings(self) -> queue_settings.QueueSettings:
+        return queue_settings.named(self._name)
+
+    @property
+    def _sqs(self) -> Any:
+        return self._given_sqs or queue_settings.sqs_client()
+
+    def send(
+        self,
+        body: str,
+        *,
+        tenant: str | None = None,
+        deduplication_id: str | None = None,
+        attributes: Mapping[str, str] | None = None,
+    ) -> str:
+        """Send a message and return its id, or raise `OverloadedError` if the queue is past its `max_backlog`.
+
+        `tenant` is its message group: what SQS shares capacity by, or on a FIFO queue keeps order in.
+        """
+        settings, choices = self._settings, self.shard_of(tenant)
+        if choices[0].endswith(".fifo") and not (tenant and deduplication_id):
+            raise ValueError("a FIFO queue needs both tenant, to keep order in, and deduplication_id.")
+        depths = (
+            {queue: self._depth(queue) for queue in choices}
+            if len(choices) > 1 or settings.max_backlog
+            else dict.fromkeys(choices, 0)
+        )
+        queue = min(depths, key=depths.__getitem__)
+        if settings.max_backlog and depths[queue] >= settings.max_backlog:
+            wait = _DEPTH_SECONDS + deadlines.current().clock.jitter(_DEPTH_SECONDS)
+            raise OverloadedError(f"{self._name} holds {depths[queue]:,} messages", status=503, retry_after=wait)
+        trace = sli.trace_header()
+        optional = {
+            "MessageGroupId": tenant and _group(tenant),
+            "MessageDeduplicationId": deduplication_id,
+            "MessageAttributes": {
+                name: {"DataType": "String", "StringValue": value} for name, value in (attributes or {}).items()
+            },
+            "MessageSystemAttributes": trace and {"AWSTraceHeader": {"DataType": "String", "StringValue": trace}},
+        }
+        sent = self._sqs.send_message(
+            QueueUrl=settings.url(queue), MessageBody=body, **{name: value for name, value in optional.items() if value}
+        )
+        return str(sent["MessageId"])
+
+    def shard_of(self, tenant: str | None) -> list[str]:
+        """The queues that `tenant` uses. Few tenants share both, and adding a shard moves few."""
+        queues = self._settings.queues
+        if tenant is None:
+            return list(queues)
+        ranked = sorted(
+            range(len(queues)), key=lambda position: hashlib.sha256(f"{position} {tenant}".encode()).digest()
+        )
+        return [queues[position] for position in ranked[:SHARD_SIZE]]
+
+    def _depth(self, queue: str) -> int:
+        now = deadlines.current().clock.now()
+        with self._lock:  # only one thread reads it again
+            is_stale = now - self._read_at.get(queue, -math.inf) >= _DEPTH_SECONDS
+            self._read_at[queue] = now if is_stale else self._read_at[queue]
+        if is_stale:
+            name = "ApproximateNumberOfMessages"
+            try:
+                with deadlines.deadline(0.5):
+                    reply = once(
+                        lambda: self._sqs.get_queue_attributes(
+                            QueueUrl=self._settings.url(queue), AttributeNames=[name]
+                        )
+                    )
+                self._depths[queue] = int(reply["Attributes"][name])
+            except RequestError:
+                self._depths[queue] = 0  # not knowing is no reason to refuse work
+        return self._depths.get(queue, 0)
+
+
+def _group(tenant: str) -> str:
+    """SQS takes up to 128 letters, digits and punctuation marks."""
+    return tenant if re.fullmatch(r"[!-~]{1,128}", tenant) else hashlib.sha256(tenant.encode()).hexdigest()
