@@ -1,13 +1,17 @@
-"""The example app. Give it your address with `-c email=you@example.com`."""
+"""The example app. Give it your address with `-c email=you@example.com`; `-c certificate_arn=...` adds a stack."""
 
 from aws_cdk import App, Validations
 from cdk_nag import AwsSolutionsChecks, ServerlessChecks
 
 from safe_deploy import Review
 from stacks.checkout import CheckoutStack
+from stacks.storefront import StorefrontStack
 
 app = App()
 context = app.node.try_get_context
-CheckoutStack(app, "Checkout", email=context("email") or "oncall@example.com", release_id=context("release_id"))
+email = context("email") or "oncall@example.com"
+CheckoutStack(app, "Checkout", email=email, release_id=context("release_id"))
+if context("certificate_arn"):
+    StorefrontStack(app, "Storefront", email=email, certificate_arn=context("certificate_arn"))
 Validations.of(app).add_plugins(Review(), AwsSolutionsChecks(app), ServerlessChecks(app))
 app.synth()

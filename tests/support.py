@@ -13,6 +13,7 @@ from safe_deploy import Pager, Service
 ROOT = Path(__file__).parents[1]
 RECOMMENDED_FLAGS = json.loads((ROOT / "cdk.json").read_text())["context"]
 RUNBOOK = "https://wiki.example.com/shop"
+CERTIFICATE = "arn:aws:acm:us-east-1:111111111111:certificate/11111111-1111-1111-1111-111111111111"
 NODE = lambda_.Runtime.NODEJS_22_X
 seconds = cdk.Duration.seconds
 

@@ -7,9 +7,12 @@ if TYPE_CHECKING:
     from safe_deploy.api import Api
     from safe_deploy.async_function import AsyncFunction
     from safe_deploy.budget.rollout import Rollout
+    from safe_deploy.containers.fargate import Fargate
+    from safe_deploy.flags import FeatureFlags
     from safe_deploy.function import Function
     from safe_deploy.idempotency_table import IdempotencyTable
     from safe_deploy.kit import add_kit
+    from safe_deploy.limits import Limits
     from safe_deploy.options import OptionError
     from safe_deploy.pager import Pager
     from safe_deploy.queues.work_queue import WorkQueue
@@ -23,8 +26,11 @@ __all__ = [
     "Api",
     "AsyncFunction",
     "CanaryRelease",
+    "Fargate",
+    "FeatureFlags",
     "Function",
     "IdempotencyTable",
+    "Limits",
     "OptionError",
     "Pager",
     "Review",
@@ -41,6 +47,9 @@ _MODULES = {
     "Api": "api",
     "AsyncFunction": "async_function",
     "CanaryRelease": "release.canary",
+    "Fargate": "containers.fargate",
+    "FeatureFlags": "flags",
+    "Limits": "limits",
     "Function": "function",
     "IdempotencyTable": "idempotency_table",
     "add_kit": "kit",

@@ -2,10 +2,19 @@
 
 import json
 import math
+import re
+from dataclasses import replace
 from typing import Any, Unpack
 
 import aws_cdk as cdk
-from aws_cdk import aws_apigateway as apigateway, aws_lambda as lambda_, aws_logs as logs, aws_s3 as s3
+from aws_cdk import (
+    aws_apigateway as apigateway,
+    aws_cloudwatch as cloudwatch,
+    aws_iam as iam,
+    aws_lambda as lambda_,
+    aws_logs as logs,
+    aws_s3 as s3,
+)
 from constructs import Construct
 
 from safe_deploy import options
@@ -13,10 +22,12 @@ from safe_deploy._access_logs import AccessLogs
 from safe_deploy._alarms import OnCall
 from safe_deploy._cdk import acknowledge, resource_of, seconds
 from safe_deploy._names import physical_name
-from safe_deploy.budget import objective as objectives
+from safe_deploy._probes import probe_from_outside
+from safe_deploy.budget import objective as objectives, sources
 from safe_deploy.budget.objective import Objective
 from safe_deploy.pager import Pager
-from safe_deploy.release.canary import CanaryRelease, ReleaseOptions, check_release_options, release_of, timeout_of
+from safe_deploy.release.canary import CanaryRelease, timeout_of
+from safe_deploy.release.sharing import ReleaseOptions, check_release_options, release_of
 from safe_deploy.sli import Sli
 from safe_deploy.slo import Slo
 
@@ -53,6 +64,7 @@ class Api(Construct):
         access_log_group: Log here instead of to a bucket. This needs the account's API Gateway logging role.
         set_account_logging_role: Create that role, replacing the one that all APIs in the account and Region use.
         rest_api: Your own API, to which catch-all routes are added. Its stage is left as it is.
+        probe_path: A path without side effects, which a probe gets from outside each minute. No answer pages.
         release: Options of `CanaryRelease`. The others are those of `Slo`.
     """
 
@@ -63,6 +75,7 @@ class Api(Construct):
     alias: lambda_.Alias
     availability_slo: Slo
     latency_slo: Slo
+    alarms: list[cloudwatch.CfnAlarm]
     access_log_bucket: s3.Bucket | None
 
     def __init__(
@@ -82,6 +95,7 @@ class Api(Construct):
         access_log_group: logs.ILogGroup | None = None,
         set_account_logging_role: bool = False,
         rest_api: apigateway.RestApi | None = None,
+        probe_path: str | None = None,
         **release: Unpack[ReleaseOptions],
     ) -> None:
         check_release_options(release, Api.__init__)
@@ -94,7 +108,7 @@ class Api(Construct):
                 "success. "
                 f"Set it to {_GATEWAY_SECONDS - 1} s or less.",
             )
-        OnCall(pager, owner, runbook)
+        on_call = OnCall(pager, owner, runbook)
         availability = Objective.checked(objective, period_days)
         expected_rpm = objectives.checked_rpm(expected_rpm)
         latency = release.get("latency", cdk.Duration.seconds(1))
@@ -120,12 +134,17 @@ class Api(Construct):
                 "set_account_logging_role": set_account_logging_role or None,
             }
             options.refuse_together("rest_api", "set it on your API.", **stage_options)
+        if probe_path is not None and not re.fullmatch(
+            r"/[\w./~-]*", options.line("probe_path", probe_path, 200), re.A
+        ):
+            raise options.OptionError("probe_path", probe_path, 'pass a plain path, such as "/health".')
         super().__init__(scope, id)
 
         if CanaryRelease.of(function):  # then these two are for the latency SLO alone
             release.pop("latency", None)
             release.pop("latency_objective", None)
         self.release = release_of(self, function, availability, expected_rpm, release, defaults={"latency": latency})
+        self.release.notify(pager)
         self.alias = self.release.alias
         self.access_log_bucket = None
         self.rest_api = rest_api or self._create_api(rate, access_log_group, set_account_logging_role)
@@ -133,17 +152,52 @@ class Api(Construct):
 
         sli = Sli.rest_api(self.rest_api)
         self.release.watch(sli)
+        slow = Sli.rest_api(self.rest_api, slower_than=latency)
+        if probe_path:
+            sli, slow = (replace(each, counts=sources.less_one_a_minute(each.counts)) for each in (sli, slow))
         shared: dict[str, Any] = {"pager": pager, "owner": owner, "runbook": runbook, "period_days": period_days}
         self.availability_slo = Slo(
             self, "Availability", sli=sli, objective=objective, expected_rpm=expected_rpm, **shared
         )
-        slow = Sli.rest_api(self.rest_api, slower_than=latency)
         self.latency_slo = Slo(self, "Latency", sli=slow, objective=latency_objective, expected_rpm=0, **shared)
 
         stack, stage = cdk.Stack.of(self), resource_of(self.rest_api.deployment_stage, apigateway.CfnStage)
         self.url = (
             f"https://{self.rest_api.rest_api_id}.execute-api.{stack.region}.{stack.url_suffix}/{stage.stage_name}/"
         )
+
+        self.alarms, self._prober = [], None
+        if probe_path:
+            self._prober, alarm = probe_from_outside(self, self.url + probe_path[1:], on_call)
+            self.alarms.append(alarm)
+            if auth == apigateway.AuthorizationType.IAM:
+                self._prober.add_environment("PROBE_SIGNS", "1")
+                arn = self.rest_api.arn_for_execute_api("GET", probe_path, stage.stage_name)
+                self._prober.add_to_role_policy(iam.PolicyStatement(actions=["execute-api:Invoke"], resources=[arn]))
+            elif auth != apigateway.AuthorizationType.NONE:
+                self._prober.add_environment("PROBE_IS_REFUSED", "1")
+
+    def add_client(self, id: str, *, rps: float, per_day: int | None = None) -> apigateway.IApiKey:
+        """An API key with its own rate and quota. From the first, every request needs a key, besides `auth`."""
+        options.number("rps", rps, 0.01, 10_000_000)
+        quota = per_day is not None and apigateway.QuotaSettings(
+            limit=options.whole("per_day", per_day, 1, 2**31 - 1), period=apigateway.Period.DAY
+        )
+        plan = apigateway.UsagePlan(
+            self,
+            f"{id}Plan",
+            api_stages=[apigateway.UsagePlanPerApiStage(api=self.rest_api, stage=self.rest_api.deployment_stage)],
+            throttle=apigateway.ThrottleSettings(rate_limit=rps, burst_limit=math.ceil(2 * rps)),
+            quota=quota or None,
+        )
+        plan.add_api_key(key := apigateway.ApiKey(self, f"{id}Key"))
+        for method in self._methods:
+            resource_of(method, apigateway.CfnMethod).api_key_required = True
+        if self.rest_api.latest_deployment:  # a stage serves a method's change only from a new deployment
+            self.rest_api.latest_deployment.add_to_logical_id("keys are required")
+        if self._prober:
+            self._prober.add_environment("PROBE_IS_REFUSED", "1")
+        return key
 
     def _create_api(self, rate: float, log_group: logs.ILogGroup | None, set_account_role: bool) -> apigateway.RestApi:
         destination: apigateway.IAccessLogDestination
@@ -200,8 +254,10 @@ class Api(Construct):
     def _add_routes(self, method_options: dict[str, Any]) -> None:
         integration = apigateway.LambdaIntegration(self.alias, allow_test_invoke=False)
         root = self.rest_api.root
+        self._methods: list[apigateway.Method] = []
         for resource in (root, root.add_resource("{proxy+}")):
             method = resource.add_method("ANY", integration, **method_options)
+            self._methods.append(method)
             if method_options.get("authorization_type") != apigateway.AuthorizationType.NONE:
                 acknowledge(
                     resource_of(method, apigateway.CfnMethod),

@@ -19,7 +19,8 @@ from safe_deploy.budget.metric_math import Rule, Series
 from safe_deploy.budget.objective import Objective
 from safe_deploy.pager import Pager
 from safe_deploy.queues.durable import holds_messages, last_stop
-from safe_deploy.release.canary import CanaryRelease, ReleaseOptions, check_release_options, release_of, timeout_of
+from safe_deploy.release.canary import CanaryRelease, timeout_of
+from safe_deploy.release.sharing import ReleaseOptions, check_release_options, release_of
 from safe_deploy.sli import Sli
 from safe_deploy.slo import Slo
 
@@ -84,6 +85,7 @@ class AsyncFunction(Construct):
         super().__init__(scope, id)
 
         self.release = release_of(self, function, availability, expected_rpm, release)
+        self.release.notify(pager)
         self.alias = self.release.alias
         if any(each.node.try_find_child("EventInvokeConfig") for each in (function, self.alias)):
             raise options.OptionError(

@@ -73,6 +73,18 @@ class Pager(Construct):
         self._subscribe("Ticket", self.ticket_topic, tickets)
         check_at_synth(self, self._warn_if_unheard)
 
+    def _ticket_statements(self) -> list[iam.PolicyStatement]:
+        """What a role needs to open a ticket."""
+        key = self.ticket_topic.master_key or self.key
+        return [
+            iam.PolicyStatement(actions=["sns:Publish"], resources=[self.ticket_topic.topic_arn]),
+            *(
+                [iam.PolicyStatement(actions=["kms:Decrypt", "kms:GenerateDataKey"], resources=[key.key_arn])]
+                if key
+                else []
+            ),
+        ]
+
     def _topic_arn_for(self, stack: cdk.Stack, severity: Severity) -> str:
         """The topic for alarms in `stack`. They publish only within their Region, and ours admit one account."""
         key = (identity(stack), severity)

@@ -1,7 +1,8 @@
 """One objective, one pager and one dashboard for the parts of a service."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import TYPE_CHECKING, Any
 
 import aws_cdk as cdk
 from aws_cdk import aws_cloudwatch as cloudwatch, aws_lambda as lambda_
@@ -14,11 +15,18 @@ from safe_deploy.api import Api
 from safe_deploy.async_function import AsyncFunction
 from safe_deploy.budget import objective as objectives
 from safe_deploy.budget.objective import Objective
+from safe_deploy.limits import Limits
 from safe_deploy.pager import Pager
 from safe_deploy.queues.work_queue import WorkQueue
 from safe_deploy.release.canary import CanaryRelease
 from safe_deploy.sli import Sli
 from safe_deploy.slo import Slo
+
+if TYPE_CHECKING:  # their CDK modules are slow to load, so they wait until they are used
+    from aws_cdk import aws_ecs as ecs
+
+    from safe_deploy.containers.fargate import Fargate
+    from safe_deploy.flags import FeatureFlags
 
 
 class Service(Construct):
@@ -62,6 +70,9 @@ class Service(Construct):
             "expected_rpm": expected_rpm,
         }
         self._shown: list[CanaryRelease] = []
+        self._slos: list[Slo] = []
+        self._flags: list[FeatureFlags] = []
+        self._limits: list[Limits] = []
         # Dashboard names are global to the account, so the same stack in two Regions would share one.
         self.dashboard = cloudwatch.Dashboard(
             self, "Dashboard", dashboard_name=f"{physical_name(self)}-{cdk.Aws.REGION}"
@@ -73,7 +84,7 @@ class Service(Construct):
     def add_api(self, id: str, *, function: lambda_.Function, **options: Any) -> Api:
         """A REST API with a canary, and availability and latency SLOs."""
         api = Api(self, id, function=function, **self._shared | options)
-        self._show(api, api.release, [api.availability_slo, api.latency_slo])
+        self._show(api, api.release, [api.availability_slo, api.latency_slo], api.alarms)
         return api
 
     def add_queue(self, id: str, *, worker: lambda_.Function, **options: Any) -> WorkQueue:
@@ -89,6 +100,33 @@ class Service(Construct):
         added = AsyncFunction(self, id, function=function, **self._shared | options)
         self._show(added, added.release, [added.slo], added.alarms)
         self._widget.rows.append(_dashboard.queue_row(title(added), added.failure_queue))
+        return added
+
+    def add_fargate(self, id: str, *, image: "ecs.ContainerImage", **options: Any) -> "Fargate":
+        """A container behind HTTPS with a canary, and availability and latency SLOs."""
+        from safe_deploy.containers.fargate import Fargate
+
+        web = Fargate(self, id, image=image, **self._shared | options)
+        self._show(web, None, [web.availability_slo, web.latency_slo])
+        return web
+
+    def add_flags(self, id: str, *, flags: Mapping[str, bool], **options: Any) -> "FeatureFlags":
+        """Feature flags, whose changes any of the service's SLOs rolls back."""
+        from safe_deploy.flags import FeatureFlags
+
+        added = FeatureFlags(self, id, flags=flags, **options)
+        self._flags.append(added)
+        for slo in self._slos:
+            added.watch(slo)
+        return added
+
+    def add_limits(self, id: str, *, account_concurrency: int) -> Limits:
+        """Tickets for the account's concurrency, and for throttling of any of the service's functions."""
+        contact = {name: self._shared[name] for name in ("pager", "owner", "runbook")}
+        added = Limits(self, id, account_concurrency=account_concurrency, **contact)
+        self._limits.append(added)
+        for release in self._shown:
+            added.watch(release.function)
         return added
 
     def add_slo(self, id: str, *, sli: Sli, **options: Any) -> Slo:
@@ -109,4 +147,9 @@ class Service(Construct):
         if release and release not in self._shown:
             self._shown.append(release)
             rows.append(_dashboard.release_row(release))
+            for limits in self._limits:
+                limits.watch(release.function)
+        self._slos += slos
+        for flags, slo in product(self._flags, slos):
+            flags.watch(slo)
         self._widget.rows += rows

@@ -85,6 +85,13 @@ class Sli:
             check_at_synth(bare, lambda _: [error] if CanaryRelease.of(bare) else [])
         if release and not (same(function, release.function) or same(function, release.alias)):
             release = None
+        if release and release.probes_per_minute:
+            raise options.OptionError(
+                "function",
+                function,
+                "its probe_events would count as requests, and flatter an SLO on the function. "
+                "Measure its API instead, or leave them out.",
+            )
         wrapped = sources.Alias(release.function.function_name) if release and release.wrapped else None
         if operation is not None:
             return cls._operation(wrapped, operation, slower_than)

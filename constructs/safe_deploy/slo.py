@@ -35,6 +35,7 @@ class Slo(Construct):
 
     sli: Sli
     objective: Objective
+    pager: Pager
     resource: signals.CfnServiceLevelObjective
     page_alarm: cloudwatch.CfnCompositeAlarm
     ticket_alarm: cloudwatch.CfnCompositeAlarm
@@ -62,6 +63,8 @@ class Slo(Construct):
             raise options.OptionError("on_silence", on_silence, 'pass "page" or "ticket".')
         super().__init__(scope, id)
 
+        self.pager = pager
+        self._short_windows: list[cloudwatch.CfnAlarm] = []
         self._promise = f"{literal(self.objective.percent)}% over {self.objective.period_days} days"
         self.resource = self._application_signals()
         declare_traffic(self.resource, expected_rpm)
@@ -73,6 +76,11 @@ class Slo(Construct):
     def notifying_alarms(self) -> list[cloudwatch.CfnAlarm | cloudwatch.CfnCompositeAlarm]:
         """The alarms that reach a person."""
         return [self.page_alarm, self.ticket_alarm, *filter(None, [self.no_traffic_alarm])]
+
+    @property
+    def quickest_alarm(self) -> cloudwatch.CfnAlarm:
+        """The fast burn's short window, which fires first and tells nobody."""
+        return self._short_windows[0]
 
     def _application_signals(self) -> signals.CfnServiceLevelObjective:
         resource = signals.CfnServiceLevelObjective(
@@ -120,6 +128,7 @@ class Slo(Construct):
             )
             for name, rule in windows.items()
         ]
+        self._short_windows.append(alarms[1])
         return "(" + " AND ".join(f'ALARM("{alarm.attr_arn}")' for alarm in alarms) + ")"
 
     def _no_traffic(self, expected_rpm: float | None, severity: Severity) -> cloudwatch.CfnAlarm:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from safe_deploy_runtime.deadlines import deadline as deadline, remaining as remaining
     from safe_deploy_runtime.dependencies import Dependency as Dependency
     from safe_deploy_runtime.entrypoints import entrypoint as entrypoint
+    from safe_deploy_runtime.flags import Flags as Flags
     from safe_deploy_runtime.health import Health as Health
     from safe_deploy_runtime.http_client import Http as Http
     from safe_deploy_runtime.idempotency import Idempotency as Idempotency
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 else:
     _MODULES = {
         "Dependency": "dependencies",
+        "Flags": "flags",
         "Health": "health",
         "Http": "http_client",
         "Idempotency": "idempotency",

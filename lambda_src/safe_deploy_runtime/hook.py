@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import os
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,8 @@ from safe_deploy_runtime.outcome import Call
 _REPORTING_SECONDS = 30  # kept back from the checks
 _ROLLBACKS = ("codeDeployRollback", "CloudFormationRollback")
 
+_QUICK = Config(connect_timeout=2, read_timeout=5, retries={"mode": "standard", "total_max_attempts": 3})
+
 _log = logging.getLogger(__name__)
 
 
@@ -27,13 +30,13 @@ class CheckFailedError(Exception):
 
 def handler(event: dict[str, str], context: Any) -> None:
     """Tell CodeDeploy whether the deployment may go on."""
-    codedeploy = boto3.client(
-        "codedeploy",
-        config=Config(connect_timeout=2, read_timeout=5, retries={"mode": "standard", "total_max_attempts": 3}),
-    )
+    codedeploy = boto3.client("codedeploy", config=_QUICK)
     passed = False
     try:
-        if not _is_return(codedeploy, event["DeploymentId"]):
+        is_return = _is_return(codedeploy, event["DeploymentId"])
+        if is_return is False and "FREEZE_SLO" in os.environ:  # never in doubt, since it might be a return
+            _check_budget()
+        if not is_return:
             for name, function, payload in _checks(event):
                 _check(name, function, payload, context.get_remaining_time_in_millis() / 1000 - _REPORTING_SECONDS)
         passed = True
@@ -48,8 +51,8 @@ def handler(event: dict[str, str], context: Any) -> None:
         )
 
 
-def _is_return(codedeploy: Any, deployment_id: str) -> bool:
-    """Whether traffic is going back to an older version. Where that cannot be learned, the checks run."""
+def _is_return(codedeploy: Any, deployment_id: str) -> bool | None:
+    """Whether traffic is going back to an older version. None if that cannot be learned."""
     try:
         if codedeploy.get_deployment(deploymentId=deployment_id)["deploymentInfo"].get("creator") in _ROLLBACKS:
             return True
@@ -59,7 +62,29 @@ def _is_return(codedeploy: Any, deployment_id: str) -> bool:
         return int(versions["targetVersion"]) < int(versions["currentVersion"])
     except Exception:
         _log.warning("cannot tell whether this is a rollback, so the checks run", exc_info=True)
-        return False
+        return None
+
+
+def _check_budget() -> None:
+    """Refuse, with the figures, while too little of the error budget is left, or if that cannot be read."""
+    least, slo = float(os.environ["FREEZE_BELOW"]), os.environ["FREEZE_SLO"]
+    reply = boto3.client("application-signals", config=_QUICK).batch_get_service_level_objective_budget_report(
+        Timestamp=time.time(), SloIds=[slo]
+    )
+    if reply["Errors"]:
+        raise CheckFailedError(f"the error budget cannot be read: {reply['Errors']}")
+    (report,) = reply["Reports"]
+    whole, left = report.get("TotalBudgetRequests", 0), report.get("BudgetRequestsRemaining", 0)
+    if left < least * whole:
+        problem = (
+            f"{report['Name']} has {left:,} of its budget of {whole:,} failed requests left, and a release needs "
+            f"{least:.0%}. To ship a fix, run cdk deploy -c safe-deploy:emergency=all."
+        )
+        _log.error(problem)
+        boto3.client("sns", config=_QUICK).publish(
+            TopicArn=os.environ["FREEZE_TOPIC"], Subject="A release was refused: error budget freeze", Message=problem
+        )
+        raise CheckFailedError(problem)
 
 
 def _checks(event: dict[str, str]) -> Iterator[tuple[str, str, object]]:

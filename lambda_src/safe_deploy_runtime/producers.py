@@ -48,6 +48,8 @@ class Producer:
 
         `tenant` is its message group: what SQS shares capacity by, or on a FIFO queue keeps order in.
         """
+        if not isinstance(body, str) or not isinstance(tenant, str | None):
+            raise TypeError(f"pass body and tenant as strings, not {type(body).__name__} and {type(tenant).__name__}.")
         settings, choices = self._settings, self.shard_of(tenant)
         if choices[0].endswith(".fifo") and not (tenant and deduplication_id):
             raise ValueError("a FIFO queue needs both tenant, to keep order in, and deduplication_id.")

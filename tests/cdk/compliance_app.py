@@ -8,11 +8,13 @@ from cdk_nag import AwsSolutionsChecks, ServerlessChecks
 
 from safe_deploy import Function, Review, Rollout
 from stacks.checkout import CODE, CheckoutStack
-from support import RECOMMENDED_FLAGS, seconds, service
+from stacks.storefront import StorefrontStack
+from support import CERTIFICATE, RECOMMENDED_FLAGS, seconds, service
 
 for flags in ({}, RECOMMENDED_FLAGS):
     app = cdk.App(context=flags, outdir=f"{sys.argv[1]}/{'flags' if flags else 'plain'}")
     CheckoutStack(app, "Checkout", email="oncall@example.com")
+    StorefrontStack(app, "Storefront", email="oncall@example.com", certificate_arn=CERTIFICATE)
     for region in (None, "cn-north-1", "us-gov-west-1"):
         stack = cdk.Stack(
             app, region or "Anywhere", env=cdk.Environment(account="111111111111", region=region) if region else None

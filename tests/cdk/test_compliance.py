@@ -31,7 +31,7 @@ def test_cdk_nag_and_cdks_validator_find_nothing(assemblies, flags):
 
 
 @pytest.mark.parametrize("flags", ["plain", "flags"])
-@pytest.mark.parametrize("stack", ["Checkout", "Anywhere", "cn-north-1", "us-gov-west-1"])
+@pytest.mark.parametrize("stack", ["Checkout", "Storefront", "Anywhere", "cn-north-1", "us-gov-west-1"])
 def test_cfn_lint_finds_no_error(assemblies, flags, stack):
     config = ManualArgs(regions=[stack if "-" in stack else "us-east-1"], ignore_checks=["W"])
     assert lint((assemblies / flags / f"{stack}.template.json").read_text(), config=config) == []

@@ -290,7 +290,9 @@ def test_every_rule_has_a_row_in_the_reference_and_a_test():
         )
     )
     documented = set(re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/review-rules.md").read_text(), re.M))
-    tests = "".join(file.read_text() for file in Path(__file__).parent.glob("*.py"))
+    tests = "".join(
+        file.read_text() for file in [*Path(__file__).parent.glob("*.py"), ROOT / "tests/test_storefront.py"]
+    )
     assert in_code == documented
     assert [rule for rule in in_code if rule not in tests] == []
 

@@ -16,8 +16,8 @@ VERSION = "arn:aws:lambda:us-east-1:111111111111:function:shop:8"
 
 class Aws:
     def __init__(self):
-        self.clients = {name: boto3.client(name) for name in ("codedeploy", "lambda")}
-        self.codedeploy, self.functions = (Stubber(client) for client in self.clients.values())
+        self.clients = {name: boto3.client(name) for name in ("codedeploy", "lambda", "application-signals", "sns")}
+        self.codedeploy, self.functions, self.signals, self.sns = (Stubber(client) for client in self.clients.values())
 
     def deployment(self, creator="CloudFormation", current="7", target="8"):
         self.codedeploy.add_response("get_deployment", {"deploymentInfo": {"creator": creator}})
@@ -39,10 +39,12 @@ class Aws:
             self.codedeploy.add_client_error(call, error, expected_params=expected)
         else:
             self.codedeploy.add_response(call, {}, expected)
-        with self.codedeploy, self.functions:
+        with self.codedeploy, self.functions, self.signals, self.sns:
             hook.handler(EVENT, SimpleNamespace(get_remaining_time_in_millis=lambda: seconds_left * 1000))
         self.codedeploy.assert_no_pending_responses()
         self.functions.assert_no_pending_responses()
+        self.signals.assert_no_pending_responses()
+        self.sns.assert_no_pending_responses()
         return True
 
 
@@ -118,3 +120,31 @@ def test_checks_run_when_the_direction_is_unknown(aws):
 def test_a_return_to_an_older_version_passes_unchecked(aws, way):
     aws.deployment(**way)
     assert aws.reports("Succeeded")
+
+
+@pytest.fixture
+def frozen(aws, monkeypatch):
+    for name in ("PING", "SMOKE_EVENTS", "USER_HOOK"):
+        monkeypatch.delenv(name)
+    for name, value in {"SLO": "slo", "BELOW": "0.1", "TOPIC": "tickets"}.items():
+        monkeypatch.setenv(f"FREEZE_{name}", value)
+    return aws
+
+
+@pytest.mark.parametrize(("left", "status"), [(100, "Succeeded"), (99, "Failed"), (-5, "Failed")])
+def test_a_freeze_refuses_a_release_with_the_figures(frozen, caplog, left, status):
+    frozen.deployment()
+    report = {"Arn": "a" * 20, "Name": "Up", "BudgetStatus": "OK", "TotalBudgetRequests": 1000}
+    reply = {"Timestamp": 0, "Errors": [], "Reports": [report | {"BudgetRequestsRemaining": left}]}
+    frozen.signals.add_response("batch_get_service_level_objective_budget_report", reply)
+    if status == "Failed":
+        frozen.sns.add_response("publish", {})
+    assert frozen.reports(status)
+    assert (f"has {left} of its budget of 1,000" in caplog.text) == (status == "Failed")
+
+
+def test_a_freeze_never_blocks_what_is_or_may_be_a_return(frozen):
+    frozen.deployment(current="8", target="7")
+    assert frozen.reports("Succeeded")
+    frozen.codedeploy.add_client_error("get_deployment")
+    assert frozen.reports("Succeeded")

@@ -10,8 +10,10 @@ from safe_deploy.budget.rollout import Rollout
 from safe_deploy.budget.sources import Alias, undeleted
 
 _TOLERANCE = 1.25  # how much worse than the old version a new one may be
-_GROSS_RATE = 0.05
+GROSS_RATE = 0.05
+GROSS_SCORE, SUBTLE_SCORE = 5, 3.5
 _DOUBTFUL_REQUESTS = 3000
+_MOST_PROBES = 1500  # a minute
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Judge:
 
     def slow_calls(self, objective: Objective) -> dict[str, Rule]:
         """Slow calls, as the wrapper counts them. It takes two minutes with them, to let cold starts pass."""
-        queries = self._against_old(self._wrapper_counts("Slow"), objective.budget, 60)
+        queries = against_old(self._wrapper_counts("Slow"), self.rollout, objective.budget, 60)
         return {"Latency": Rule(queries, 60, 1.5, breaches=2, periods=2 + self._spare_minutes)}
 
     def slow_durations(self, threshold_ms: float) -> dict[str, Rule]:
@@ -107,32 +109,8 @@ class Judge:
         # A window over many linear steps could not tell which share of the traffic a shared outage met.
         long = 60 * (min(rollout.minutes, max(4, 2 * rollout.step_minutes)) if rollout.is_linear else rollout.minutes)
         return {
-            f"{name}Gross": Rule(self._against_old(counts, max(budget, _GROSS_RATE), short), short, 5),
-            f"{name}Subtle": Rule(self._against_old(counts, budget, long), long, 3.5),
-        }
-
-    def _against_old(self, counts: Queries, allowed_rate: float, window: int) -> Queries:
-        """Score the new version's failures against the old version's, or against `allowed_rate` if that is laxer."""
-        first = self.rollout.percent / 100
-        # The highest share that the new version can have had. A window reaches back to smaller steps, and to none.
-        steps = math.ceil(window / 60 / self.rollout.step_minutes) + 1 if self.rollout.is_linear else 0
-        highest = f"nc / na + {literal(first * steps / 2)}" if steps else "nc / na"
-        doubts = [
-            # Failures come in clusters, so heavy traffic spends its surplus of evidence on not being fooled by one.
-            f"((1 + nc / {_DOUBTFUL_REQUESTS}) ^ 0.5)",
-            # The larger the new version's share, the less the old one's rate is known.
-            f"({literal(1 - min(first / (1 - first), 1 / 9))} + odds)",
-            # Records that fail in one call are one piece of evidence.
-            *(["IF(burst > 1, burst, 1)"] if "burst" in counts else []),
-        ]
-        return {
-            **counts,
-            "share": f"IF({highest} > {literal(first)}, {highest}, {literal(first)})",
-            "odds": "IF(share < 0.95, share / (1 - share), 19)",
-            "slo": f"{literal(allowed_rate)} * nc",
-            "old": f"{_TOLERANCE} * (fa - fc) * odds",
-            "expected": "IF(old > slo, old, slo) + 0.000001",
-            "value": f"IF(fc > expected, {surprise('fc', 'expected')}, 0) / ({' * '.join(doubts)})",
+            f"{name}Gross": Rule(against_old(counts, rollout, max(budget, GROSS_RATE), short), short, GROSS_SCORE),
+            f"{name}Subtle": Rule(against_old(counts, rollout, budget, long), long, SUBTLE_SCORE),
         }
 
     def _against_before(self, counts: Queries, failed: str) -> dict[str, Rule]:
@@ -150,3 +128,48 @@ class Judge:
             "value": f"IF({blamed}, {surprise(failed, 'expected')}) * total / total",
         }
         return {"Gross": Rule(queries, self._short_window, 6), "Subtle": Rule(queries, self.rollout.minutes * 60, 6)}
+
+
+def against_old(counts: Queries, rollout: Rollout, allowed_rate: float, window: int) -> Queries:
+    """Score the new version's failures against the old version's, or against `allowed_rate` if that is laxer."""
+    first = rollout.percent / 100
+    # The highest share that the new version can have had. A window reaches back to smaller steps, and to none.
+    steps = math.ceil(window / 60 / rollout.step_minutes) + 1 if rollout.is_linear else 0
+    highest = f"nc / na + {literal(first * steps / 2)}" if steps else "nc / na"
+    doubts = [
+        # Failures come in clusters, so heavy traffic spends its surplus of evidence on not being fooled by one.
+        f"((1 + nc / {_DOUBTFUL_REQUESTS}) ^ 0.5)",
+        # The larger the new version's share, the less the old one's rate is known.
+        f"({literal(1 - min(first / (1 - first), 1 / 9))} + odds)",
+        # Records that fail in one call are one piece of evidence.
+        *(["IF(burst > 1, burst, 1)"] if "burst" in counts else []),
+    ]
+    return {
+        **counts,
+        "share": f"IF({highest} > {literal(first)}, {highest}, {literal(first)})",
+        "odds": "IF(share < 0.95, share / (1 - share), 19)",
+        "slo": f"{literal(allowed_rate)} * nc",
+        "old": f"{_TOLERANCE} * (fa - fc) * odds",
+        "expected": "IF(old > slo, old, slo) + 0.000001",
+        "value": f"IF(fc > expected, {surprise('fc', 'expected')}, 0) / ({' * '.join(doubts)})",
+    }
+
+
+def catches(requests: int, fault_rate: float, budget: float) -> float:
+    """The chance that the long window stops a fault within so many requests, beside an old version at its budget."""
+    expected, doubt = _TOLERANCE * budget * requests, math.sqrt(1 + requests / _DOUBTFUL_REQUESTS)
+    mean, missed = fault_rate * requests, 0.0
+    for seen in range(requests):
+        if seen > expected and (seen * math.log(seen / expected) - seen + expected) / doubt > SUBTLE_SCORE:
+            break
+        missed += math.exp(seen * math.log(mean) - mean - math.lgamma(seen + 1))
+    return 1 - missed
+
+
+def probes_per_minute(objective: Objective, rollout: Rollout) -> int | None:
+    """The calls to the alias that catch a 5% bug 19 times in 20, or None if no reasonable number does."""
+    # The first minute may have no probes, and the metrics of the last three may come too late.
+    window = min(rollout.minutes, max(4, 2 * rollout.step_minutes)) if rollout.is_linear else rollout.minutes
+    share_minutes = max(window - 4, 1) * rollout.percent / 100
+    rates = range(10, _MOST_PROBES + 1, 10)
+    return next((n for n in rates if catches(math.ceil(n * share_minutes), 0.05, objective.budget) >= 0.95), None)

@@ -62,6 +62,12 @@ def gateway_errors(dimensions: dict[str, str], errors: str) -> Queries:
     }
 
 
+def less_one_a_minute(counts: Queries) -> Queries:
+    """The same requests without a probe's, which would flatter the share and hide silence. Its failures stay."""
+    rest = "sent - PERIOD(sent) / 60"
+    return {"bad": counts["bad"], "sent": counts["total"], "total": f"IF({rest} > bad, {rest}, bad)"}
+
+
 def slower_than(timing: Series, threshold: float) -> Queries:
     """The samples of `timing`, of which the bad ones exceed `threshold`, in the metric's own unit."""
     return {

@@ -32,7 +32,9 @@ def simulate(graph: Graph, target: Target, incident: Incident, traffic: Traffic,
 
     if isinstance(incident, Release) and target.release:
         return releases.simulate(
-            scene(target.release.shift.length + releases.AFTERMATH_MINUTES), target.release, incident
+            scene(max(target.release.shift.length + releases.AFTERMATH_MINUTES, target.release.watched_minutes)),
+            target.release,
+            incident,
         )
     if isinstance(incident, Backlog) and target.queue:
         retries = backlogs.retry_minutes(target.queue) if incident.poison or incident.rate else 0

@@ -5,8 +5,9 @@ from typing import Literal, get_args
 
 from safe_deploy import options
 
-Fault = Literal["error", "crash", "slow", "hang", "import"]
-"""An HTTP 500 or failed record; an exception; a call just inside the timeout; a timeout; a bundle that cannot load."""
+Fault = Literal["error", "crash", "slow", "hang", "import", "throttle"]
+"""An HTTP 500 or failed record; an exception; a call just inside the timeout; a timeout; a bundle that cannot load;
+a call that Lambda turns away."""
 
 _LONGEST_MINUTES = 20_160
 
@@ -57,9 +58,11 @@ class Release:
 
 @dataclass(frozen=True)
 class Silence:
-    """No request arrives for `minutes`."""
+    """No request arrives for `minutes`: nobody sends one, or the service is `unreachable`, to a probe too."""
 
     minutes: float = 1500
+    _: KW_ONLY
+    unreachable: bool = False
 
     def __post_init__(self) -> None:
         options.number("minutes", self.minutes, 1, _LONGEST_MINUTES)

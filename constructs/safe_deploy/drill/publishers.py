@@ -25,15 +25,34 @@ class Publisher:
     usual_ms: float
     slow_ms: float
 
-    def requests(self, newest: Calls, older: Sequence[Calls] = (), *, no_targets: bool = False) -> Published:
-        """Every metric on the path of these calls but a queue's. With `no_targets`, a balancer answers by itself."""
+    def requests(
+        self, newest: Calls, older: Sequence[Calls] = (), *, no_targets: bool = False, probes: Sequence[Calls] = ()
+    ) -> Published:
+        """Every metric on the path of these calls but a queue's.
+
+        With `no_targets`, a balancer answers by itself. `probes` call the alias directly, the newest version's first.
+        """
         target, everything = self.target, [newest, *older]
         published = self._counters(everything)
         if target.callee:
-            published |= self._function(target.callee, newest, everything)
+            published |= self._function(target.callee, [newest, *probes[:1]], [*everything, *probes])
         if target.door:
             published |= self._door(target.door, everything, no_targets)
+            for group, calls in zip(target.door.groups, ([newest], list(older)), strict=False):
+                sets = frozenset(each for each in target.door.dimension_sets if ("TargetGroup", group) in each)
+                idle = [Calls({"ok": 0 * newest.requests})]
+                published |= self._door(Door("alb", sets), calls or idle, no_targets)
         return published
+
+    def outside_probe(self, fails: Array) -> Published:
+        """A probe a minute, which `fails` in the bins that hold 1."""
+        calls = np.broadcast_to(self.timeline.widths, (self.timeline.runs, len(self.timeline.widths)))
+        prober = self.target.door.prober if self.target.door else ""
+        counts = {"Invocations": calls, "Errors": calls * fails} if prober else {}
+        return {
+            Metric.of("AWS/Lambda", name, FunctionName=prober): Samples([Sample(1, count), Sample(0, calls - count)])
+            for name, count in counts.items()
+        }
 
     def flow(self, calls: Sequence[Calls]) -> Published:
         """The counts of a queue with no backlog, whose worker gets these calls."""
@@ -91,15 +110,15 @@ class Publisher:
             if (found := value(end, each)) is not None
         ]
 
-    def _function(self, callee: Callee, newest: Calls, everything: list[Calls]) -> Published:
+    def _function(self, callee: Callee, newest: list[Calls], everything: list[Calls]) -> Published:
         name = {"FunctionName": callee.name}
         resource = name | {"Resource": f"{callee.name}:{callee.alias}".rstrip(":")}
         version = {"ExecutedVersion": callee.version}
         by_lambda: dict[str, Callable[[str, Calls], float | None]] = {
-            "Invocations": lambda end, _: 1,
+            "Invocations": lambda end, _: end != "throttle",
             "Errors": lambda end, _: end in ("crash", "hang", "import"),
             "Duration": lambda end, _: self._milliseconds(end),
-            "Throttles": lambda end, _: 0,
+            "Throttles": lambda end, _: end == "throttle",
         }
         if self.target.door and self.target.door.kind == "url":
             by_lambda |= {
@@ -107,16 +126,14 @@ class Publisher:
                 "Url5xxCount": _is_5xx,
                 "UrlRequestLatency": by_lambda["Duration"],
             }
-        groups = [
-            ("AWS/Lambda", by_lambda, [(name, everything), (resource, everything), (resource | version, [newest])])
-        ]
+        groups = [("AWS/Lambda", by_lambda, [(name, everything), (resource, everything), (resource | version, newest)])]
         if callee.slow_ms is not None:
             operation = [(name | {"Operation": callee.operation}, everything)] if callee.operation else []
             groups.append(
                 (
                     "SafeDeploy",
                     self._wrapper(callee.slow_ms),
-                    [(name, everything), (name | version, [newest]), *operation],
+                    [(name, everything), (name | version, newest), *operation],
                 )
             )
         published: Published = {
@@ -132,7 +149,7 @@ class Publisher:
 
     def _wrapper(self, threshold_ms: float) -> dict[str, Callable[[str, Calls], float | None]]:
         def printed(value: Callable[[str, Calls], float]) -> Callable[[str, Calls], float | None]:
-            return lambda end, calls: None if end in ("hang", "import") else value(end, calls)
+            return lambda end, calls: None if end in ("hang", "import", "throttle") else value(end, calls)
 
         return {
             "Requests": printed(lambda end, calls: calls.batch),
@@ -166,7 +183,7 @@ class Publisher:
 
     def _balancer(self, no_targets: bool) -> dict[str, Callable[[str, Calls], float | None]]:
         # With a function behind it, the balancer answers a crash itself, with a 502.
-        own = ("crash", "import", "hang") if no_targets or self.target.callee else ("hang",)
+        own = ("crash", "import", "hang", "throttle") if no_targets or self.target.callee else ("hang", "import")
         return {
             "RequestCount": lambda end, _: None if no_targets and end in own else 1,
             "TargetResponseTime": lambda end, _: None if end in own else self._milliseconds(end) / 1000,

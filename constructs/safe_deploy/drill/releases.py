@@ -1,12 +1,13 @@
-"""Simulate a CodeDeploy deployment: hooks, traffic steps, alarms and rollback."""
+"""Simulate a deployment: hooks, traffic steps, alarms and rollback."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from safe_deploy.drill import incidents
 from safe_deploy.drill.calls import Calls, Rates
-from safe_deploy.drill.cloudwatch import ALARM, CloudWatch
+from safe_deploy.drill.cloudwatch import ALARM, OK, CloudWatch
 from safe_deploy.drill.outcome import Outcome
 from safe_deploy.drill.publishers import Published
 from safe_deploy.drill.scene import Scene, share
@@ -14,12 +15,13 @@ from safe_deploy.drill.timeline import Array
 from safe_deploy.template import functions
 from safe_deploy.template.alarms import Alarm
 from safe_deploy.template.functions import Release, Shift
+from safe_deploy.template.rollouts import AnyRelease, ContainerRelease, FlagRelease
 from safe_deploy.template.values import UnresolvedError
 
 AFTERMATH_MINUTES = 20
 
 
-def simulate(scene: Scene, release: Release, incident: incidents.Release) -> Outcome:
+def simulate(scene: Scene, release: AnyRelease, incident: incidents.Release) -> Outcome:
     """Run the deployment as planned to find when an alarm stops it, then replay what follows from that."""
     timeline, shift = scene.timeline, release.shift
     shared: Rates = []
@@ -29,12 +31,12 @@ def simulate(scene: Scene, release: Release, incident: incidents.Release) -> Out
     old_rates: Rates = [*shared, ("crash", incident.old_rate * timeline.during(-60))]
     arrivals = scene.arrivals()
 
-    def split(weight: Array) -> tuple[Calls, Calls]:
-        to_new = timeline.random.binomial(arrivals, weight)
-        return scene.draw(to_new, new_rates), scene.draw(arrivals - to_new, old_rates)
+    def split(weight: Array, calls: Array = arrivals) -> tuple[Calls, Calls]:
+        to_new = timeline.random.binomial(calls, weight)
+        return scene.draw(to_new, new_rates), scene.draw(calls - to_new, old_rates)
 
-    notes = list(_unmodelled_hooks(release))
-    guarded = bool(scene.target.callee and scene.target.callee.alias)
+    notes = list(_unmodelled_hooks(release)) if isinstance(release, Release) else []
+    guarded = not isinstance(release, Release) or bool(scene.target.callee and scene.target.callee.alias)
     planned = _weights(shift if guarded else Shift(100, 0), timeline.starts)
     new, old = split(planned)
     if not guarded:
@@ -43,10 +45,14 @@ def simulate(scene: Scene, release: Release, incident: incidents.Release) -> Out
     elif incident.fault == "import" and _imports_first(release):
         stop = np.zeros(timeline.runs)
     else:
-        stop = _first_alarm(scene, release, new, old)
+        per_minute = release.probes_per_minute if isinstance(release, Release) else 0
+        # The probe's schedule may first see the split a minute after it begins.
+        sent = np.rint(per_minute * timeline.widths * timeline.during(1, shift.length)).astype(np.int64)
+        probes = split(planned, np.broadcast_to(sent, arrivals.shape)) if per_minute else ()
+        stop = _first_alarm(scene, release, new, old, probes)
     rolls_back = release.rolls_back or (incident.fault == "import" and _imports_first(release))
     if not rolls_back and np.isfinite(stop).any():
-        notes.append("An alarm stops the deployment, but the group does not roll back on DEPLOYMENT_STOP_ON_ALARM.")
+        notes.append("An alarm stops the deployment, but it is not set to roll back on one.")
 
     before_stop = timeline.starts < stop[:, None]
     weight = np.where(
@@ -72,28 +78,33 @@ def _weights(shift: Shift, minutes: Array) -> Array:
     return np.where(minutes < 0, 0, np.where(minutes >= shift.length, 1, np.minimum(steps * shift.percent / 100, 1)))
 
 
-def _publish(scene: Scene, newest: Calls, *older: Calls) -> Published:
+def _publish(scene: Scene, newest: Calls, *older: Calls, probes: Sequence[Calls] = ()) -> Published:
     flow = scene.publisher.flow([newest, *older]) if scene.target.mapping else {}
-    return scene.publisher.requests(newest, older) | flow
+    return scene.publisher.requests(newest, older, probes=probes) | flow
 
 
-def _first_alarm(scene: Scene, release: Release, new: Calls, old: Calls) -> Array:
-    """The minute at which CodeDeploy first finds one of its alarms firing."""
-    during, before = scene.cloudwatch(_publish(scene, new, old)), scene.cloudwatch(_publish(scene, old))
-    watching = scene.timeline.now <= release.shift.length
+def _first_alarm(scene: Scene, release: AnyRelease, new: Calls, old: Calls, probes: Sequence[Calls]) -> Array:
+    """The minute at which the deployment first finds one of its alarms firing."""
+    during, before = scene.cloudwatch(_publish(scene, new, old, probes=probes)), scene.cloudwatch(_publish(scene, old))
+    watching = scene.timeline.now <= release.watched_minutes
     stop = np.full(scene.timeline.runs, np.inf)
     for name, alarm in release.alarms.items():
         firing = scene.modelled(alarm or name, partial(_firing, release, alarm, during, before))
         if firing is not None:
             stop = np.minimum(stop, scene.timeline.first(firing & watching))
-    return stop
+    # ECS ignores every alarm if one is firing at the start.
+    return np.where(stop <= 0, np.inf, stop) if isinstance(release, ContainerRelease) else stop
 
 
-def _firing(release: Release, alarm: Alarm | None, during: CloudWatch, before: CloudWatch) -> Array:
-    if alarm is None or alarm.is_composite:
-        raise UnresolvedError(
-            "CodeDeploy is not documented to read composite alarms" if alarm else "it is not in the templates"
-        )
+def _firing(release: AnyRelease, alarm: Alarm | None, during: CloudWatch, before: CloudWatch) -> Array:
+    if alarm is None:
+        raise UnresolvedError("it is not in the templates")
+    if isinstance(release, FlagRelease):  # a lack of data stops it too, and an alarm without actions never does
+        return np.asarray((during.states(alarm) != OK) & alarm.resource["ActionsEnabled"].flag(True))
+    if isinstance(release, ContainerRelease):
+        return np.asarray(during.states(alarm) == ALARM)
+    if alarm.is_composite:
+        raise UnresolvedError("CodeDeploy is not documented to read composite alarms")
     firing = np.asarray(during.states(alarm) == ALARM)
     # An alarm that is pointed at the new version under its old name keeps the state that the old version gave it.
     retargeted = any(release.version in dict(metric.dimensions).values() for metric in alarm.metrics)
@@ -102,8 +113,10 @@ def _firing(release: Release, alarm: Alarm | None, during: CloudWatch, before: C
     return firing
 
 
-def _imports_first(release: Release) -> bool:
-    """Whether our hook calls this very version before it gets traffic."""
+def _imports_first(release: AnyRelease) -> bool:
+    """Whether a version that cannot start is stopped before it gets traffic."""
+    if not isinstance(release, Release):
+        return isinstance(release, ContainerRelease) and release.stops_if_tasks_cannot_start
     hook = release.hook("Before")
     if hook is None or hook["Handler"].symbol != functions.HOOK:
         return False
@@ -118,6 +131,8 @@ def _unmodelled_hooks(release: Release) -> list[str]:
         ours = hook and hook["Handler"].symbol == functions.HOOK
         if hook and ours and functions.variable(hook, "SMOKE_EVENTS"):
             notes.append("Smoke events are not modelled: they are taken to pass, unless the bundle cannot load.")
+        if hook and ours and functions.variable(hook, "FREEZE_SLO"):
+            notes.append("The budget freeze is not modelled: enough budget is taken to be left.")
         if functions.variable(hook, "USER_HOOK") if hook and ours else release.policy[f"{when}AllowTrafficHook"]:
             notes.append(f"What the {when}AllowTraffic hook checks is not modelled: it is taken to catch nothing.")
     return notes

@@ -6,6 +6,7 @@ from typing import Literal
 
 from safe_deploy.drill.incidents import Backlog, Fault, Incident, Outage, Release, Silence
 from safe_deploy.drill.targets import Target
+from safe_deploy.template.rollouts import ContainerRelease, FlagRelease
 
 Expectation = Literal["rollback", "no rollback", "page", "page or ticket", "quiet"]
 
@@ -29,6 +30,11 @@ def cases(target: Target) -> list[Case]:
 
 
 def _release(target: Target) -> Iterator[Case]:
+    if isinstance(target.release, FlagRelease):
+        yield Case("good flag", Release(), "no rollback")
+        yield Case("flag fails every request", Release(1, fault="crash"), "rollback")
+        yield Case("flag with a 20% bug", Release(0.2, fault="crash"), "rollback")
+        return
     wrapped = target.callee is not None and target.callee.slow_ms is not None
     can_return_failures = wrapped or target.door or target.mapping
     yield Case("good release", Release(), "no rollback")
@@ -43,6 +49,8 @@ def _release(target: Target) -> Iterator[Case]:
     yield Case("import-broken release", Release(1, fault="import"), "rollback")
     yield Case("dependency outage in a canary", Release(outage=Outage(0.3, minutes=3, start=2)), "no rollback")
     yield Case("fix for a failing version", Release(old_rate=0.2), "no rollback")
+    if isinstance(target.release, ContainerRelease):
+        yield Case("bad release in an incident", Release(1, outage=Outage(0.3, start=-10)), "rollback")
 
 
 def _slo(target: Target) -> Iterator[Case]:
@@ -60,6 +68,10 @@ def _slo(target: Target) -> Iterator[Case]:
     if slo:
         leak = min(budget * max(2, 0.2 * minutes / (3 * _DAY)), 0.75)  # a fifth of the budget in three days
         yield Case(f"slow leak ({leak:.2%})", Outage(leak, minutes=3 * _DAY, fault=fault), "page or ticket")
+    if target.callee and target.callee.has_throttle_alarm and not is_latency:
+        yield Case("Lambda throttles half", Outage(0.5, minutes=30, fault="throttle"), "page or ticket")
+    if target.door and target.door.prober and not is_latency:
+        yield Case("users cannot reach it", Silence(10, unreachable=True), "page")
     if target.rpm != 0:  # 0 declares silence normal
         yield Case("traffic stops", Silence(60), "page or ticket", longer=Silence(8 * _DAY))
 

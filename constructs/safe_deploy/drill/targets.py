@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from safe_deploy.template import apis, functions
-from safe_deploy.template.alarms import Metric, by_dimension, readers
+from safe_deploy.template.alarms import Metric, by_dimension, readers, with_ancestors
 from safe_deploy.template.catalog import why_absent
 from safe_deploy.template.functions import Release, Trigger
 from safe_deploy.template.graph import Graph
 from safe_deploy.template.queues import Queue
+from safe_deploy.template.rollouts import AnyRelease, ContainerRelease, FlagRelease
 from safe_deploy.template.slos import Slo, declared_rpm, slos
 from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError
@@ -28,6 +29,7 @@ class Callee:
     slow_ms: float | None = None
     """The wrapper's threshold, or None without the wrapper."""
     operation: str = ""
+    has_throttle_alarm: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class Door:
     kind: Literal["rest", "http", "alb", "url"]
     dimension_sets: frozenset[Dimensions]
     peers: int = 0
+    groups: tuple[str, ...] = ()
+    """A balancer's target groups for the new version and for the old."""
+    prober: str = ""
+    """The function that probes it from outside."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,7 @@ class Target:
     door: Door | None = None
     queue: Queue | None = None
     mapping: Resource | None = None
-    release: Release | None = None
+    release: AnyRelease | None = None
     slo: Slo | None = None
     counters: dict[Metric, str] = field(default_factory=dict)
     """The user's own metrics, each counting the `total`, `good` or `bad` requests."""
@@ -63,6 +69,8 @@ def find_targets(graph: Graph) -> tuple[list[Target], dict[str, str]]:
     finders = [
         *((release.alias, _release_targets(graph, release)) for release in functions.releases(graph).values()),
         *((slo.resource, _slo_target(graph, slo)) for slo in slos(graph).values()),
+        *((service, _container_targets(graph, service)) for service in graph.of_type("ECS::Service")),
+        *((each, _flag_targets(graph, each)) for each in graph.of_type("AppConfig::Deployment")),
         *((queue, _queue_target(graph, queue)) for queue in graph.of_type("SQS::Queue")),
     ]
     targets: list[Target] = []
@@ -108,6 +116,36 @@ def _release_targets(graph: Graph, release: Release) -> Iterator[Target]:
         yield _through(graph, replace(base, name=base.name + via, callee=callee), trigger)
 
 
+def _container_targets(graph: Graph, service: Resource) -> Iterator[Target]:
+    """One for each of two releases in a row, since the target groups swap roles."""
+    if service["DeploymentConfiguration"]["Strategy"].text("ROLLING") == "ROLLING" or not service["LoadBalancers"]:
+        return
+    release = ContainerRelease(graph, service)
+    door, names = _door(graph, functions.balancer_of(graph, release.groups[0])), [each.name for each in release.groups]
+    for which, groups in (("first", names[::-1]), ("second", names)):
+        name = f"{service.title.removesuffix('/Service/Service')}, {which} release"
+        through = replace(door, groups=tuple(groups))
+        yield Target("release", name, service, door=through, release=release, rpm=declared_rpm(service))
+
+
+def _flag_targets(graph: Graph, deployment: Resource) -> Iterator[Target]:
+    """One for each door whose SLO the monitors read. The review reports a gradual change with no monitor."""
+    if not any(each["Monitors"] for each in graph.of_type("AppConfig::Environment")):
+        return
+    release = FlagRelease(graph, deployment)
+    monitors = set(release.alarms.values())
+    found: dict[object, Target] = {}
+    for slo in slos(graph).values() if monitors else ():
+        if monitors & set(with_ancestors(readers(graph, slo.metrics, deployment))):
+            for target in _slo_target(graph, slo):
+                found.setdefault((target.door, target.callee), target)
+    if monitors and not found:
+        raise UnresolvedError("its monitors read no metric of an SLO, so what a bad flag does to them is not known")
+    for target in found.values():
+        name = f"{deployment.title.removesuffix('/Deployment')} on {target.name}"
+        yield replace(target, kind="release", name=name, resource=deployment, release=release)
+
+
 _FRONTS = ("rest", "http", "alb", "url", "queue")
 
 
@@ -132,7 +170,11 @@ def _called_by(graph: Graph, function: Resource, qualifier: str) -> Callee:
     aliases = [
         each for each in graph.referrers("Lambda::Alias", "FunctionName", function) if each["Name"].symbol == qualifier
     ]
-    return _callee(function, qualifier, aliases[0]["FunctionVersion"].symbol if aliases else "")
+    callee = _callee(function, qualifier, aliases[0]["FunctionVersion"].symbol if aliases else "")
+    throttles = readers(graph, [Metric.of("AWS/Lambda", "Throttles", FunctionName=function.name)], function)
+    return replace(
+        callee, has_throttle_alarm=any(each.resource["AlarmActions"] and len(each.metrics) == 1 for each in throttles)
+    )
 
 
 def _door(graph: Graph, resource: Resource) -> Door:
@@ -150,7 +192,13 @@ def _door(graph: Graph, resource: Resource) -> Door:
         for each in read
         if dict(each.dimensions).keys() & {"Resource", "Route"} and not why_absent(graph, each, resource)
     ]
-    return Door(_DOOR_KINDS[key[0]], frozenset([frozenset([key]), *(frozenset([key, each]) for each in more), *routes]))
+    probers = [
+        each.name
+        for each in functions.probers(graph, "from_outside")
+        if functions.variable(each, "PROBE_URL").symbol.startswith(f"https://{resource.name}.")
+    ]
+    sets = frozenset([frozenset([key]), *(frozenset([key, each]) for each in more), *routes])
+    return Door(_DOOR_KINDS[key[0]], sets, prober=next(iter(probers), ""))
 
 
 _DOOR_KINDS: dict[str, Literal["rest", "http", "alb"]] = {"ApiName": "rest", "ApiId": "http", "LoadBalancer": "alb"}

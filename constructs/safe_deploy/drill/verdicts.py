@@ -81,9 +81,7 @@ def drill(graph: Graph, traffic: Traffic | None, settings: Settings) -> Report:
     """Drill every release, SLO and queue, at `traffic` or else at what each declares."""
     targets, skipped = find_targets(graph)
     if not targets and not skipped:
-        raise TemplateError(
-            "there is nothing to drill: the input has no CodeDeploy release, SLO, alarmed API or consumed queue."
-        )
+        raise TemplateError("there is nothing to drill: the input has no release, SLO, alarmed API or consumed queue.")
     report = Report(settings, blind=dict(_without_data(graph)), skipped=skipped)
     for target in targets:
         try:
@@ -211,7 +209,7 @@ def _blind_advice(target: Target, case: Case, outcome: Outcome) -> str:
     if target.release and not target.release.shift.length:
         return "All traffic moves at once, so alarms have no time."
     if target.release and not target.release.alarms:
-        return "The deployment group reads no alarm."
+        return "The deployment reads no alarm."
     if case.expect == "page" and outcome.ticketed() >= _RELIABLE:
         return (
             "Only a ticket is opened. If that topic does page, give the alarm Metadata: {SafeDeploy: {Severity: page}}."

@@ -50,10 +50,8 @@ class Recovery:
         if fifo:
             reordering = {"sideline_after": given.get("sideline_after"), "tenant_rate": rate, "shards": shards}
             options.refuse_together("fifo", "it would break the order. Leave one of them out.", **reordering)
-        if "freshness" not in given:
-            options.refuse_together(
-                "no freshness", "pass that too.", freshness_objective=given.get("freshness_objective")
-            )
+        if "freshness_objective" in given and "freshness" not in given:
+            raise options.OptionError("freshness_objective", given["freshness_objective"], "pass freshness too.")
         made = cls(
             time("freshness"),
             time("sideline_after"),
@@ -68,6 +66,15 @@ class Recovery:
                 "sideline_after", f"{made.sideline_after:g} s", "messages expire first. Make it less than expire_after."
             )
         return made
+
+    def check_times(self, visibility: float, retention: float) -> None:
+        """Refuse a time that the queue's own settings would defeat."""
+        if self.backoff and self.backoff < visibility:
+            remedy = f"a failed message waits {visibility:g} s without it. Make it longer than that."
+            raise options.OptionError("backoff", f"{self.backoff:g} s", remedy)
+        for name, age in (("expire_after", self.expire_after), ("sideline_after", self.sideline_after)):
+            if age and age >= retention:
+                raise options.OptionError(name, f"{age:g} s", f"SQS drops a message at {retention:g} s. Make it less.")
 
     @property
     def for_the_worker(self) -> list[str]:

@@ -27,7 +27,8 @@ from safe_deploy.queues._existing import ExistingQueues, is_fifo
 from safe_deploy.queues._mappings import checked_concurrency, checked_window
 from safe_deploy.queues._recovery import Recovery, RecoveryOptions
 from safe_deploy.queues.durable import LONGEST_RETENTION_SECONDS, durable_queue, last_stop
-from safe_deploy.release.canary import CanaryRelease, ReleaseOptions, check_release_options, release_of, timeout_of
+from safe_deploy.release.canary import CanaryRelease, timeout_of
+from safe_deploy.release.sharing import ReleaseOptions, check_release_options, release_of
 from safe_deploy.sli import Sli
 from safe_deploy.slo import Slo
 from safe_deploy_runtime.queue_settings import variable_for
@@ -125,6 +126,7 @@ class WorkQueue(Construct):
             own.plan(QueuePlan.least_visibility(timeout, window), retention, max_receives, fifo),
             backoff=recovery.backoff,
         )
+        recovery.check_times(plan.visibility, plan.retention)
         age = plan.max_age(
             None if max_age is None else seconds("max_age", max_age, 1, LONGEST_RETENTION_SECONDS), recovery.freshness
         )
@@ -138,6 +140,7 @@ class WorkQueue(Construct):
         if recovery.for_the_worker:
             add_kit(worker)
         self.release = release_of(self, worker, availability, expected_rpm, release)
+        self.release.notify(pager)
         self.alias = self.release.alias
         self.dead_letter_queue = last_stop(self, "DeadLetters", own.dead_letters, fifo=fifo)
         self.queue = queue or durable_queue(self, "Queue", fifo=fifo)

@@ -4,8 +4,9 @@ import aws_cdk as cdk
 from aws_cdk import aws_codedeploy as codedeploy, aws_iam as iam, aws_lambda as lambda_
 from constructs import Construct
 
-from safe_deploy._cdk import acknowledge, resource_of, singleton
+from safe_deploy._cdk import acknowledge, resource_of, singleton, stack_of
 from safe_deploy.budget.rollout import Rollout
+from safe_deploy.pager import Pager
 from safe_deploy.release._hooks import any_version_finding
 
 
@@ -13,7 +14,7 @@ class Deployment:
     """A deployment group for `function`. With `rollout` None, traffic moves at once and no alarm is read."""
 
     def __init__(self, scope: Construct, function: lambda_.Function, rollout: Rollout | None) -> None:
-        self._watched = rollout is not None
+        self._scope, self._watched = scope, rollout is not None
         self._role = _role(scope, function)
         application = codedeploy.CfnApplication(scope, "Application", compute_platform="Lambda")
         self.group = codedeploy.CfnDeploymentGroup(
@@ -42,6 +43,22 @@ class Deployment:
         self.group.alarm_configuration = kind.AlarmConfigurationProperty(
             enabled=self._watched, alarms=[kind.AlarmProperty(name=name) for name in alarm_names]
         )
+
+    def notify(self, pager: Pager) -> None:
+        """Open a ticket for a deployment that is stopped or fails, and for any under the emergency override."""
+        topic_arn = pager._topic_arn_for(stack_of(self._scope), "ticket")
+        triggers = {"Release-stopped": ["DeploymentFailure", "DeploymentStop"]}
+        if not self._watched:
+            triggers["EMERGENCY-OVERRIDE-no-canary-or-freeze"] = ["DeploymentStart"]
+        self.group.add_property_override(
+            "TriggerConfigurations",
+            [
+                {"TriggerName": name, "TriggerEvents": events, "TriggerTargetArn": topic_arn}
+                for name, events in triggers.items()
+            ],
+        )
+        policy = iam.Policy(self._scope, "Notices", roles=[self._role], statements=pager._ticket_statements())
+        self.group.node.add_dependency(policy)
 
     def move(self, alias: lambda_.Alias, before: lambda_.Function | None, after: lambda_.Function | None) -> None:
         """Have CloudFormation hand every change of the alias's version to this group."""

@@ -11,29 +11,28 @@ from safe_deploy import options
 from safe_deploy._bundles import PACKAGE, bundle
 from safe_deploy._cdk import acknowledge, logical_id, resource_of, same
 from safe_deploy.function import Function
+from safe_deploy.pager import Pager
 
-_LARGEST_SMOKE_EVENTS = 1_000_000  # bytes of JSON, all told
+_LARGEST_EVENTS = 1_000_000  # bytes of JSON, all told
 _HOOK_SECONDS = 900
 _LONGEST_USER_HOOK_SECONDS = 840  # leaves ours the time to report
 
 
-def encode_smoke_events(events: Sequence[object]) -> str | None:
-    """The `smoke_events` option as JSON, or None if there are none."""
+def encode_events(option: str, events: Sequence[object]) -> str | None:
+    """An option that holds events, as JSON, or None if there are none."""
     try:
-        encoded = json.dumps(options.items("smoke_events", events), allow_nan=False)
+        encoded = json.dumps(options.items(option, events), allow_nan=False)
     except options.OptionError:
         raise
     except (TypeError, ValueError) as error:
-        raise options.OptionError(
-            "smoke_events", events, f"pass events that can be written as JSON ({error})."
-        ) from None
+        raise options.OptionError(option, events, f"pass events that can be written as JSON ({error}).") from None
     if options.is_token(encoded):
         raise options.OptionError(
-            "smoke_events", encoded, "events are stored at synth. Use fixed values, or a pre_traffic_hook."
+            option, encoded, "events are stored at synth. Use fixed values, or a pre_traffic_hook."
         )
-    if len(encoded) > _LARGEST_SMOKE_EVENTS:
+    if len(encoded) > _LARGEST_EVENTS:
         raise options.OptionError(
-            "smoke_events", events, f"they take {len(encoded):,} bytes. Keep them within {_LARGEST_SMOKE_EVENTS:,}."
+            option, events, f"they take {len(encoded):,} bytes. Keep them within {_LARGEST_EVENTS:,}."
         )
     return encoded if events else None
 
@@ -63,6 +62,7 @@ def create_hook(
     ping: bool = False,
     smoke_events: str | None = None,
     user_hook: lambda_.IFunction | None = None,
+    always: bool = False,
 ) -> Function | None:
     """Our hook, if it has work to do. It calls the user's, which then cannot hang a deploy or block a return."""
     checks = {
@@ -70,7 +70,7 @@ def create_hook(
         "SMOKE_EVENTS": smoke_events and "smoke_events.json",
         "USER_HOOK": user_hook and user_hook.function_arn,
     }
-    if not any(checks.values()):
+    if not (always or any(checks.values())):
         return None
     hook = Function(
         scope,
@@ -108,6 +108,26 @@ def create_hook(
         needs.append(iam.Policy(scope, f"{id}Reports", roles=[user_hook.role], statements=[statement]))
     resource_of(hook, lambda_.CfnFunction).node.add_dependency(*needs)
     return hook
+
+
+def add_freeze(scope: Construct, hook: Function, slo_arn: str, below: float, pager: Pager) -> None:
+    """Have `hook` refuse a release while less than the share `below` of the SLO's budget is left."""
+    settings = {"FREEZE_SLO": slo_arn, "FREEZE_BELOW": str(below), "FREEZE_TOPIC": pager.ticket_topic.topic_arn}
+    for name, value in settings.items():
+        hook.add_environment(name, value)
+    read = iam.PolicyStatement(
+        actions=["application-signals:BatchGetServiceLevelObjectiveBudgetReport"], resources=[slo_arn]
+    )
+    metrics = iam.PolicyStatement(actions=["cloudwatch:GetMetricData"], resources=["*"])
+    policy = iam.Policy(
+        scope,
+        "Freeze",
+        roles=[hook.role] if hook.role else None,
+        statements=[read, metrics, *pager._ticket_statements()],
+    )
+    reason = "A budget report reads the SLO's metrics, and GetMetricData takes no resource."
+    acknowledge(resource_of(policy, iam.CfnPolicy), {"AwsSolutions-IAM5[Resource::*]": reason})
+    resource_of(hook, lambda_.CfnFunction).node.add_dependency(policy)
 
 
 def any_version_finding(function: lambda_.Function) -> str:

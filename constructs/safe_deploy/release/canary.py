@@ -1,8 +1,7 @@
 """A canary release that rolls itself back."""
 
-import inspect
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, TypedDict
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import aws_cdk as cdk
 from aws_cdk import aws_cloudwatch as cloudwatch, aws_codedeploy as codedeploy, aws_lambda as lambda_, aws_sqs as sqs
@@ -12,37 +11,26 @@ from safe_deploy import options
 from safe_deploy._alarms import metric_alarm
 from safe_deploy._cdk import declare_traffic, node_of, resource_of, same, seconds, stack_of
 from safe_deploy._inventory import Inventory, check_at_synth
+from safe_deploy._probes import probe_rollouts
 from safe_deploy.budget import objective as objectives
 from safe_deploy.budget.metric_math import Rule
 from safe_deploy.budget.objective import Objective
-from safe_deploy.budget.rollback import Judge
+from safe_deploy.budget.rollback import Judge, probes_per_minute
 from safe_deploy.budget.rollout import Rollout
 from safe_deploy.budget.sources import Alias
+from safe_deploy.function import Function
+from safe_deploy.pager import Pager
 from safe_deploy.release import _hooks, _version, _wiring, _wrapper
 from safe_deploy.release._deployment import Deployment
 from safe_deploy.release._emergency import is_emergency
 
 if TYPE_CHECKING:
     from safe_deploy.sli import Sli
+    from safe_deploy.slo import Slo
 
 _MOST_ALARMS = 10  # in a deployment group
 
 RollbackAlarm = cloudwatch.IAlarm | cloudwatch.CfnAlarm
-
-
-class ReleaseOptions(TypedDict, total=False):
-    """The options of `CanaryRelease` that the constructs which contain one pass on."""
-
-    rollout: Rollout
-    alarms: Sequence[RollbackAlarm]
-    smoke_events: Sequence[object]
-    pre_traffic_hook: lambda_.IFunction
-    post_traffic_hook: lambda_.IFunction
-    release_id: str
-    wrapper: bool
-    alias: lambda_.Alias
-    latency: cdk.Duration
-    latency_objective: float
 
 
 class CanaryRelease(Construct):
@@ -58,6 +46,8 @@ class CanaryRelease(Construct):
         rollout: By default 10% for 10 minutes; for 15 or 30 if the function's timeout needs that long.
         alarms: Your own metric alarms, any of which also rolls back.
         smoke_events: Events that the new version must handle before it gets traffic. They really run.
+        probe_events: Events without side effects, sent through the alias during a rollout, so that a quiet service's
+            canary has enough to go on.
         pre_traffic_hook: A function to call before traffic moves. If it raises or times out, the release stops.
         post_traffic_hook: The same, once all traffic has moved.
         release_id: Change it to release when only a parameter or a replaced resource has changed.
@@ -75,6 +65,9 @@ class CanaryRelease(Construct):
     alarms: list[RollbackAlarm]
     """Every alarm that rolls the release back."""
     wrapped: bool
+    _before: Function | None
+    _after: Function | None
+    probes_per_minute: int
 
     def __init__(
         self,
@@ -88,6 +81,7 @@ class CanaryRelease(Construct):
         rollout: Rollout | None = None,
         alarms: Sequence[RollbackAlarm] = (),
         smoke_events: Sequence[object] = (),
+        probe_events: Sequence[object] = (),
         pre_traffic_hook: lambda_.IFunction | None = None,
         post_traffic_hook: lambda_.IFunction | None = None,
         release_id: str | None = None,
@@ -118,7 +112,16 @@ class CanaryRelease(Construct):
                 "release_id", release_id, "it must be known at synth. Pass a plain string, such as a commit id."
             )
         user_alarms = options.items("alarms", alarms)
-        encoded_events = _hooks.encode_smoke_events(smoke_events)
+        encoded_events = _hooks.encode_events("smoke_events", smoke_events)
+        samples = _hooks.encode_events("probe_events", probe_events)
+        self.probes_per_minute = (samples and probes_per_minute(availability, self.rollout)) or 0
+        if samples and not self.probes_per_minute:
+            raise options.OptionError(
+                "probe_events",
+                probe_events,
+                f"no fair number of them shows a 5% bug at {availability.percent:g}% and {self.rollout}. "
+                "Tighten the objective, or lengthen the rollout.",
+            )
         _hooks.check_user_hook("pre_traffic_hook", pre_traffic_hook, function)
         _hooks.check_user_hook("post_traffic_hook", post_traffic_hook, function)
         super().__init__(scope, id)
@@ -130,13 +133,15 @@ class CanaryRelease(Construct):
         self.version = _version.publish(function, release_id)
         _Released(function, self)
 
-        emergency = is_emergency(self)
+        emergency = self._emergency = is_emergency(self)
         self._deployment = Deployment(self, function, None if emergency else self.rollout)
         self.deployment_group = self._deployment.group
         declare_traffic(self.deployment_group, expected_rpm)
         if emergency:  # the import check stays: a version that cannot load is no fix
             encoded_events = pre_traffic_hook = post_traffic_hook = None
         self._add_hooks(encoded_events, pre_traffic_hook, post_traffic_hook)
+        if samples:
+            probe_rollouts(self, function, samples, self.probes_per_minute)
 
         self.alarms = []
         self._doors = 0
@@ -185,6 +190,27 @@ class CanaryRelease(Construct):
         self._stop_on([alarm])
         check_at_synth(self, lambda inventory: _wiring.cycle(inventory, alarm, self.alias))
         check_at_synth(self, lambda _: _wiring.blind_alarm(alarm, self.function, self.rollout))
+
+    def notify(self, pager: Pager) -> None:
+        """Open a ticket when a release is stopped or fails. The first pager that is given stands."""
+        if not node_of(self).try_find_child("Notices"):
+            self._deployment.notify(options.instance("pager", pager, Pager, "pass a safe_deploy.Pager."))
+
+    def freeze(self, slo: "Slo", *, below: float = 0.1) -> None:
+        """Refuse a release while less than the share `below` of the SLO's error budget is left."""
+        if not hasattr(slo, "page_alarm") or node_of(self).try_find_child("Freeze"):
+            raise options.OptionError("slo", slo, "pass an Slo, such as api.availability_slo, and only one.")
+        options.number("below", below, 0, 0.99)
+        self.notify(slo.pager)
+        check_at_synth(self, lambda inventory: _wiring.cycle(inventory, slo.resource, self.alias))
+        if self._emergency:
+            return
+        self._before = self._before or _hooks.create_hook(
+            self, "BeforeTraffic", function=self.function, group_arn=self._deployment.group_arn, always=True
+        )
+        if self._before:
+            _hooks.add_freeze(self, self._before, slo.resource.attr_arn, below, slo.pager)
+        self._deployment.move(self.alias, self._before, self._after)
 
     def watch(self, sli: "Sli") -> None:
         """Without the wrapper, roll back when the failures of an API or load balancer in front of the alias jump.
@@ -241,19 +267,17 @@ class CanaryRelease(Construct):
         self, smoke_events: str | None, pre: lambda_.IFunction | None, post: lambda_.IFunction | None
     ) -> None:
         function, group_arn = self.function, self._deployment.group_arn
-        self._deployment.move(
-            self.alias,
-            _hooks.create_hook(
-                self,
-                "BeforeTraffic",
-                function=function,
-                group_arn=group_arn,
-                ping=self.wrapped,
-                smoke_events=smoke_events,
-                user_hook=pre,
-            ),
-            _hooks.create_hook(self, "AfterTraffic", function=function, group_arn=group_arn, user_hook=post),
+        self._before = _hooks.create_hook(
+            self,
+            "BeforeTraffic",
+            function=function,
+            group_arn=group_arn,
+            ping=self.wrapped,
+            smoke_events=smoke_events,
+            user_hook=pre,
         )
+        self._after = _hooks.create_hook(self, "AfterTraffic", function=function, group_arn=group_arn, user_hook=post)
+        self._deployment.move(self.alias, self._before, self._after)
         for hook in filter(None, (pre, post)):
             check_at_synth(self, lambda inventory, hook=hook: _wiring.cycle(inventory, hook, self.alias))  # type: ignore[misc]
 
@@ -284,34 +308,3 @@ def timeout_of(option: str, function: lambda_.Function, scope: Construct) -> flo
             "Release it from its own stack.",
         )
     return options.number(f"{option}.timeout", resource_of(function, lambda_.CfnFunction).timeout or 3, 1, 900)
-
-
-def release_of(
-    scope: Construct,
-    function: lambda_.Function,
-    objective: Objective,
-    expected_rpm: float | None,
-    given: ReleaseOptions,
-    defaults: ReleaseOptions | None = None,
-) -> CanaryRelease:
-    """The release for a construct that calls `function`: the one that it has already, or a new one under `scope`."""
-    existing = CanaryRelease.of(function)
-    if existing is None:
-        chosen: ReleaseOptions = {**(defaults or {}), **given}
-        return CanaryRelease(
-            scope,
-            "Release",
-            function=function,
-            objective=objective.percent,
-            period_days=objective.period_days,
-            expected_rpm=expected_rpm,
-            **chosen,
-        )
-    options.refuse_together(f"a function that {existing.node.path} releases already", "set it there.", **given)
-    return existing
-
-
-def check_release_options(given: ReleaseOptions, constructor: Callable[..., None], also: Iterable[str] = ()) -> None:
-    """Refuse a misspelt option of `constructor`, which passes on those that it does not know."""
-    own = inspect.getfullargspec(constructor).kwonlyargs
-    options.refuse_unknown(dict(given), ReleaseOptions.__optional_keys__, also=[*own, *also])

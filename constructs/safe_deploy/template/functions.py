@@ -169,6 +169,21 @@ def _front_door_calls(graph: Graph, resource: Resource) -> Iterator[_Call]:
             yield from (("alb", target["Id"].symbol, _balancer(graph).get(resource)) for target in resource["Targets"])
 
 
+def balancer_of(graph: Graph, group: Resource) -> Resource:
+    """The load balancer in front of a target group."""
+    return _needed(_balancer(graph).get(group), "load balancer")
+
+
+def probers(graph: Graph, handler: str) -> list[Resource]:
+    """Our functions that send synthetic requests, "during_rollout" or "from_outside"."""
+    return _by_handler(graph).get(f"safe_deploy_runtime.probes.{handler}", [])
+
+
+@once_per_graph
+def _by_handler(graph: Graph) -> dict[str, list[Resource]]:
+    return index(graph.of_type("Lambda::Function"), lambda function: [function["Handler"].symbol])
+
+
 def target_groups(graph: Graph, balancer: Resource) -> list[Resource]:
     """The target groups behind a load balancer."""
     return [group for group in _groups(graph).get(balancer, []) if group]
@@ -260,6 +275,21 @@ class Release:
                     )
                 return Shift(percent, minutes, kind == "Linear")
         return Shift(100, 0)
+
+    @property
+    def watched_minutes(self) -> float:
+        """For how long an alarm can stop it."""
+        return self.shift.length
+
+    @property
+    def probes_per_minute(self) -> float:
+        """The calls that our probe adds while traffic is split."""
+        ours = [each for each in probers(self.graph, "during_rollout") if each.stack is self.alias.stack]
+        return sum(
+            variable(each, "PROBES_PER_MINUTE").number()
+            for each in ours
+            if variable(each, "PROBE_FUNCTION").symbol == self.function.name
+        )
 
     @property
     def alarms(self) -> dict[str, Alarm | None]:

@@ -1,6 +1,18 @@
 """The checks on templates, by resource type. A check raises `UnresolvedError` where the template does not settle it."""
 
-from safe_deploy.review.checks import alarms, ecs, functions, general, pager, queues, readiness, releases, slos
+from safe_deploy.review.checks import (
+    alarms,
+    ecs,
+    flags,
+    functions,
+    general,
+    limits,
+    pager,
+    queues,
+    readiness,
+    releases,
+    slos,
+)
 from safe_deploy.review.checks._context import Check, Context
 
 __all__ = ["CHECKS", "Context"]
@@ -10,6 +22,9 @@ _DOORS = [readiness.has_an_slo, readiness.first_limit]
 CHECKS: dict[str, list[Check]] = {
     "*": [general.token_arithmetic, general.cycle],
     "ApiGateway::RestApi": [*_DOORS, readiness.is_throttled, general.unique_api_name],
+    "ApiGateway::UsagePlan": [limits.plan_is_enforced],
+    "AppConfig::Deployment": [flags.is_watched],
+    "AppConfig::Environment": [flags.monitors_work],
     "ApiGatewayV2::Api": [*_DOORS, readiness.is_throttled],
     "ApplicationSignals::ServiceLevelObjective": [
         slos.goal,
@@ -41,6 +56,7 @@ CHECKS: dict[str, list[Check]] = {
     "Lambda::Alias": [
         *releases.CHECKS,
         functions.unique_alias,
+        limits.probes_stay_out_of_slos,
     ],
     "Lambda::EventInvokeConfig": [functions.async_settings_apply],
     "Lambda::EventSourceMapping": [queues.reports_failures, queues.fits_concurrency, readiness.first_limit],

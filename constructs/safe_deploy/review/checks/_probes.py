@@ -48,6 +48,8 @@ def judges_failures(alarm: Alarm) -> bool:
     streams = {(each.metric.namespace, each.metric.dimensions) for each in statistics}
     known_stats = all(re.fullmatch(r"Sum|SampleCount|Average|TC\(.*", each.stat) for each in statistics)
     one_stream = len(streams) == len({namespace for namespace, _ in streams})
+    if alarm.resource["ComparisonOperator"].text().startswith("Less") and alarm.resource["Threshold"].number(1) == 0:
+        return False  # it looks for silence, in a total that it adds up from good and bad
     return known_stats and one_stream and not compares and None not in roles and bool({"bad", "good"} & set(roles))
 
 

@@ -2,7 +2,8 @@
 
 from safe_deploy.review.checks._context import Context, Faults
 from safe_deploy.review.findings import Fault
-from safe_deploy.template.alarms import Alarm, find_alarm
+from safe_deploy.template.alarms import Alarm
+from safe_deploy.template.rollouts import ContainerRelease
 from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError
 
@@ -10,12 +11,7 @@ _TARGET_GROUP = "ElasticLoadBalancingV2::TargetGroup"
 
 
 def _alarms(context: Context, service: Resource) -> list[Alarm]:
-    settings = service["DeploymentConfiguration"]["Alarms"]
-    found = {
-        each.symbol: find_alarm(context.graph, each.symbol, service)
-        for each in settings["AlarmNames"]
-        if settings["Enable"].flag()
-    }
+    found = ContainerRelease(context.graph, service).alarms
     if missing := [name for name, alarm in found.items() if alarm is None]:
         raise UnresolvedError(f"its rollback alarm {missing[0]} is not in the templates")
     return [alarm for alarm in found.values() if alarm]

@@ -109,6 +109,12 @@ def _named_by_deployments(graph: Graph) -> dict[Alarm | None, list[Resource]]:
     def named(reader: Resource) -> list[Alarm | None]:
         names = [each["Name"] for each in reader["AlarmConfiguration"]["Alarms"]]
         names += [*reader["DeploymentConfiguration"]["Alarms"]["AlarmNames"], reader["ActionsSuppressor"]]
+        names += [each["AlarmArn"] for each in reader["Monitors"]]
         return [find_alarm(graph, name.symbol, reader) for name in names]
 
-    return index(graph.of_type("CodeDeploy::DeploymentGroup", "ECS::Service", "CloudWatch::CompositeAlarm"), named)
+    return index(
+        graph.of_type(
+            "CodeDeploy::DeploymentGroup", "ECS::Service", "AppConfig::Environment", "CloudWatch::CompositeAlarm"
+        ),
+        named,
+    )

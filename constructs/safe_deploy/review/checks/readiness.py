@@ -79,7 +79,7 @@ def first_limit(context: Context, resource: Resource) -> Faults:
         raise UnresolvedError("no traffic is declared, so its limits cannot be ranked; pass --rpm")
     rate, what = min(limits)
     times = rate * 60 / rpm
-    outcome = f"at {times:.3g} times the declared {rpm:,g} a minute" if times else "at once"
+    outcome = f"at {float(f'{times:.3g}'):,g} times the declared {rpm:,g} a minute" if times else "at once"
     yield Fault(
         "first-limit",
         "note" if times >= 2 else "warning",

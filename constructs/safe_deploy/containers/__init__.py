@@ -1,0 +1,1 @@
+"""Containers behind a load balancer."""

@@ -1,0 +1,221 @@
+"""A container behind a load balancer, with ECS's own canary."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import aws_cdk as cdk
+from aws_cdk import (
+    aws_certificatemanager as acm,
+    aws_cloudwatch as cloudwatch,
+    aws_ec2 as ec2,
+    aws_ecs as ecs,
+    aws_elasticloadbalancingv2 as elb,
+    aws_iam as iam,
+    aws_logs as logs,
+)
+from constructs import Construct
+
+from safe_deploy import options
+from safe_deploy._alarms import OnCall, metric_alarm
+from safe_deploy._cdk import acknowledge, declare_traffic, resource_of, seconds
+from safe_deploy.budget import objective as objectives
+from safe_deploy.budget.objective import Objective
+from safe_deploy.budget.rollout import Rollout
+from safe_deploy.budget.target_groups import LARGEST_CANARY, GroupJudge
+from safe_deploy.containers import _balancer, _notices
+from safe_deploy.pager import Pager
+from safe_deploy.release._emergency import is_emergency
+from safe_deploy.sli import Sli
+from safe_deploy.slo import Slo
+from safe_deploy_runtime.health import LIVE
+
+_IDLE_SECONDS = 60  # for which a balancer waits for an answer
+_BAKE_MINUTES = 10
+_TRAFFIC_POLICY = "AmazonECSInfrastructureRolePolicyForLoadBalancers"
+
+
+class Fargate(Construct):
+    """A Fargate service behind HTTPS, with a canary that rolls back, and availability and latency SLOs.
+
+    Args:
+        image: It must answer /livez and /readyz on `port`, as the kit's middleware does.
+        vpc: For a new cluster. Or pass `cluster`.
+        certificate: For a new load balancer. Or pass `listener`.
+        public: Whether a new balancer faces the internet. By default only the VPC can reach it.
+        listener: Your own, with the `conditions` and `priority` of this service's rule on it.
+        tasks: How many run. A release runs as many again.
+        liveness_command: The container's health check. By default curl, wget or python3 gets /livez.
+        rollout: A canary of up to 20%. By default 10% for 10 minutes.
+        latency: A request slower than this is slow. By default 1 second. The others are those of `Slo`.
+    """
+
+    service: ecs.FargateService
+    container: ecs.ContainerDefinition
+    listener: elb.ApplicationListener
+    alarms: list[cloudwatch.CfnAlarm]
+    """Every alarm that rolls a release back."""
+    availability_slo: Slo
+    latency_slo: Slo
+
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        image: ecs.ContainerImage,
+        pager: Pager,
+        owner: str,
+        runbook: str,
+        objective: float = objectives.DEFAULT_PERCENT,
+        period_days: int = objectives.DEFAULT_PERIOD_DAYS,
+        expected_rpm: float | None = None,
+        vpc: ec2.IVpc | None = None,
+        cluster: ecs.ICluster | None = None,
+        certificate: acm.ICertificate | None = None,
+        public: bool = False,
+        listener: elb.ApplicationListener | None = None,
+        conditions: Sequence[elb.ListenerCondition] | None = None,
+        priority: int = 1000,
+        port: int = 8080,
+        cpu: int = 256,
+        memory_mib: int = 512,
+        tasks: int = 2,
+        environment: Mapping[str, str] | None = None,
+        liveness_command: Sequence[str] | None = None,
+        rollout: Rollout | None = None,
+        latency: cdk.Duration | None = None,
+        latency_objective: float = objectives.DEFAULT_LATENCY_PERCENT,
+    ) -> None:
+        OnCall(pager, owner, runbook)
+        availability = Objective.checked(objective, period_days)
+        speed = Objective.checked(latency_objective, period_days, "latency_objective")
+        expected_rpm = objectives.checked_rpm(expected_rpm)
+        latency = cdk.Duration.seconds(1) if latency is None else latency
+        slow_seconds = seconds("latency", latency, 0.001, _IDLE_SECONDS)
+        rollout = Rollout.for_timeout(_IDLE_SECONDS, rollout)
+        if rollout.is_linear or rollout.percent > LARGEST_CANARY or rollout.minutes > 1440:
+            raise options.OptionError(
+                "rollout", str(rollout), f"pass a Rollout.canary of up to {LARGEST_CANARY}% and 1,440 minutes."
+            )
+        sizes = {"port": port, "cpu": cpu, "memory_mib": memory_mib, "tasks": tasks, "priority": priority}
+        for name, value in sizes.items():
+            options.whole(name, value, 1, {"port": 65_535, "priority": 50_000}.get(name, 250_000))
+        if not hasattr(image, "bind"):
+            raise options.OptionError("image", image, "pass an aws_ecs.ContainerImage.")
+        network = vpc or (cluster.vpc if cluster else None)
+        if network is None:
+            raise options.OptionError("vpc", vpc, "pass a vpc, or your own cluster.")
+        if listener:
+            options.instance("listener", listener, elb.ApplicationListener, "pass a listener that this app defines.")
+            options.refuse_together("listener", "set it on yours.", certificate=certificate, public=public or None)
+            if not conditions:
+                raise options.OptionError("conditions", conditions, "say which of the listener's requests are its own.")
+        elif certificate is None:
+            raise options.OptionError("certificate", certificate, "pass one for HTTPS, or your own listener.")
+        super().__init__(scope, id)
+
+        self.listener = listener or _balancer.new_listener(
+            self, network, certificate.certificate_arn if certificate else "", options.flag("public", public)
+        )
+        groups = [_balancer.target_group(self, name, network, port) for name in ("Blue", "Green")]
+        rule = _balancer.production_rule(self, self.listener, groups, conditions, priority)
+        balancer = self.listener.load_balancer
+        sli = Sli.load_balancer(balancer)
+        balancer_name = dict(balancer.metrics.target_response_time().dimensions or {})["LoadBalancer"]
+        self.alarms = [
+            metric_alarm(
+                self, group.node.id + name, each, "Rolls the release back: the canary does worse than the rest."
+            )
+            for group, other in (groups, groups[::-1])
+            for name, each in GroupJudge(
+                balancer_name, group.target_group_full_name, other.target_group_full_name, rollout
+            )
+            .rules(availability, speed, slow_seconds)
+            .items()
+        ]
+        self.service = ecs.FargateService(
+            self,
+            "Service",
+            cluster=cluster
+            or ecs.Cluster(self, "Cluster", vpc=network, container_insights_v2=ecs.ContainerInsights.ENABLED),
+            task_definition=self._task(image, port, cpu, memory_mib, environment, liveness_command),
+            desired_count=tasks,
+            min_healthy_percent=100,
+            health_check_grace_period=cdk.Duration.minutes(2),
+            circuit_breaker=ecs.DeploymentCircuitBreaker(enable=True, rollback=True),
+            **self._strategy(None if is_emergency(self) else rollout),
+        )
+        self._attach(groups, rule)
+        declare_traffic(resource_of(self.service, ecs.CfnService), expected_rpm)
+        _notices.notify(self, pager, self.service.service_arn, self.alarms)
+
+        shared: dict[str, Any] = {"pager": pager, "owner": owner, "runbook": runbook, "period_days": period_days}
+        self.availability_slo = Slo(
+            self, "Availability", sli=sli, objective=objective, expected_rpm=expected_rpm, **shared
+        )
+        slow = Sli.load_balancer(balancer, slower_than=latency)
+        self.latency_slo = Slo(self, "Latency", sli=slow, objective=latency_objective, expected_rpm=0, **shared)
+
+    def _task(
+        self,
+        image: ecs.ContainerImage,
+        port: int,
+        cpu: int,
+        memory_mib: int,
+        environment: Mapping[str, str] | None,
+        liveness_command: Sequence[str] | None,
+    ) -> ecs.FargateTaskDefinition:
+        task = ecs.FargateTaskDefinition(self, "Task", cpu=cpu, memory_limit_mib=memory_mib)
+        url = f"http://127.0.0.1:{port}{LIVE}"
+        by_python = f"python3 -c \"import urllib.request as r; r.urlopen('{url}')\""
+        command = liveness_command or ["CMD-SHELL", f"curl -fs {url} || wget -qO- {url} || {by_python} || exit 1"]
+        log_group = logs.LogGroup(self, "Logs", retention=logs.RetentionDays.THREE_MONTHS)
+        self.container = task.add_container(
+            "App",
+            image=image,
+            environment=environment,
+            port_mappings=[ecs.PortMapping(container_port=port)],
+            logging=ecs.LogDrivers.aws_logs(stream_prefix="app", log_group=log_group),
+            health_check=ecs.HealthCheck(
+                command=options.items("liveness_command", command), start_period=cdk.Duration.minutes(2)
+            ),
+        )
+        if policy := task.obtain_execution_role().node.try_find_child("DefaultPolicy"):
+            reason = "Pulling an image takes ecr:GetAuthorizationToken, which has no resource."
+            acknowledge(resource_of(policy, iam.CfnPolicy), {"AwsSolutions-IAM5[Resource::*]": reason})
+        return task
+
+    def _strategy(self, rollout: Rollout | None) -> dict[str, Any]:
+        """With `rollout` None, traffic moves at once and no alarm is read."""
+        alarms = ecs.DeploymentAlarmConfig(
+            alarm_names=[alarm.ref for alarm in self.alarms], behavior=ecs.AlarmBehavior.ROLLBACK_ON_ALARM
+        )
+        if rollout is None:
+            return {"deployment_strategy": ecs.DeploymentStrategy.BLUE_GREEN, "bake_time": cdk.Duration.minutes(0)}
+        return {
+            "deployment_strategy": ecs.DeploymentStrategy.CANARY,
+            "canary_configuration": ecs.TrafficShiftConfig(
+                step_percent=rollout.percent, step_bake_time=cdk.Duration.minutes(rollout.minutes)
+            ),
+            "bake_time": cdk.Duration.minutes(_BAKE_MINUTES),
+            "deployment_alarms": alarms,
+        }
+
+    def _attach(self, groups: Sequence[elb.ApplicationTargetGroup], rule: elb.ApplicationListenerRule) -> None:
+        role = iam.Role(
+            self,
+            "TrafficRole",
+            assumed_by=iam.ServicePrincipal("ecs.amazonaws.com"),
+            managed_policies=[iam.ManagedPolicy.from_aws_managed_policy_name(_TRAFFIC_POLICY)],
+        )
+        finding = f"AwsSolutions-IAM4[Policy::arn:<AWS::Partition>:iam::aws:policy/{_TRAFFIC_POLICY}]"
+        acknowledge(
+            resource_of(role, iam.CfnRole), {finding: "ECS moves the traffic with the policy that AWS prescribes."}
+        )
+        alternate = ecs.AlternateTarget(
+            "Alternate",
+            alternate_target_group=groups[1],
+            production_listener=ecs.ListenerRuleConfiguration.application_listener_rule(rule),
+            role=role,
+        )
+        groups[0].add_target(self.service.load_balancer_target(container_name="App", alternate_target=alternate))

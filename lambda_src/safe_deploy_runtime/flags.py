@@ -1,0 +1,81 @@
+"""Read the flags of `safe_deploy.FeatureFlags`."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import re
+import threading
+from functools import cached_property
+from typing import Any
+
+from safe_deploy_runtime import deadlines
+from safe_deploy_runtime.retries import apart, once
+
+_POLL_SECONDS = 15  # the shortest that AppConfig allows
+_READ_SECONDS = 1
+
+
+def variable_for(name: str) -> str:
+    """The variable for the flags that were added under the construct id `name`."""
+    return "SAFE_DEPLOY_FLAGS_" + re.sub(r"[^A-Z0-9]", "_", name.upper())
+
+
+class Flags:
+    """For the flags that were added as `name`. Make it once, outside the handler; it is safe under threads."""
+
+    def __init__(self, name: str, *, client: Any = None) -> None:
+        self._name, self._given_client = name, client
+        self._lock, self._read_at = threading.Lock(), -math.inf
+        self._tokens: dict[str, str] = {}
+        self._documents: dict[str, Any] = {}
+
+    def enabled(self, flag: str) -> bool:
+        """Whether it is on. While AppConfig is unreachable the last answer stands; before the first, it is off."""
+        if variable_for(self._name) not in os.environ:
+            raise ValueError(f"this function has not been given the flags {self._name!r}. Call grant_read on them.")
+        self._refresh()
+        is_live = "kill" in self._documents and flag not in self._documents["kill"]
+        return is_live and self._documents.get("flags", {}).get(flag) is True
+
+    @cached_property
+    def _client(self) -> Any:
+        from safe_deploy_runtime import aws
+
+        return self._given_client or aws.client("appconfigdata", timeout=_READ_SECONDS)
+
+    def _refresh(self) -> None:
+        clock = deadlines.current().clock
+        if clock.now() - self._read_at < _POLL_SECONDS or not self._lock.acquire(blocking=False):
+            return
+        try:
+            client = self._client
+            with deadlines.deadline(_READ_SECONDS):
+                for part in ("kill", "flags"):
+                    apart(lambda part=part: once(lambda: self._read(client, part)))  # type: ignore[misc]
+        except Exception as error:
+            from safe_deploy_runtime.logs import log
+
+            log.warning("the flags could not be read: %s", error)
+        finally:
+            self._read_at = clock.now()
+            self._lock.release()
+
+    def _read(self, client: Any, part: str) -> None:
+        # A token works once, so after a failure a new session starts.
+        token = (
+            self._tokens.pop(part, None)
+            or (
+                client.start_configuration_session(
+                    ApplicationIdentifier=os.environ[variable_for(self._name)],
+                    EnvironmentIdentifier=part,
+                    ConfigurationProfileIdentifier=part,
+                    RequiredMinimumPollIntervalInSeconds=_POLL_SECONDS,
+                )["InitialConfigurationToken"]
+            )
+        )
+        reply = client.get_latest_configuration(ConfigurationToken=token)
+        if content := reply["Configuration"].read():  # empty while it is unchanged
+            self._documents[part] = dict(json.loads(content))
+        self._tokens[part] = reply["NextPollConfigurationToken"]
