@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from safe_deploy.ops.dead_letters import DeadLetterQueue, error_of, scratch_database
+from safe_deploy.ops.dead_letters import DeadLetterQueue, Reader, error_of, scratch_database
 from safe_deploy.ops.exports import Edits
 from safe_deploy.ops.replay import Replay
 from safe_deploy.ops.session import OpsError
@@ -128,3 +128,10 @@ def test_a_failed_event_is_called_again_before_it_is_deleted(aws):
         aws.expect("sqs", "receive_message", {})
     assert Replay(aws, DeadLetterQueue(queue("failures"), function="mail:live"), 500, print).everything() == 1
     assert error_of({"body": body, "messageAttributes": {}}) == "KeyError: 'a'"
+
+
+def test_a_partial_replay_says_what_it_could_not_reach(command, dead, monkeypatch):
+    batches = Reader.batches
+    monkeypatch.setattr(Reader, "batches", lambda self: [next(batches(self))[:1]])  # as a blocked FIFO group does
+    code, said = command("dlq", "replay", dead.stack, "--match", "Timeout", "--yes")
+    assert (code, "About 2 could not be looked at" in said) == (1, True)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from safe_deploy.cli import dlq, drill, review
+from safe_deploy.cli import changes, dlq, drill, review, status
 from safe_deploy.cli.console import COULD_NOT_RUN, say
 from safe_deploy.options import OptionError
 from safe_deploy.template.values import TemplateError
@@ -17,9 +17,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="safe-deploy", description="Prove that a stack rolls back and pages.")
     parser.add_argument("--version", action="version", version=version("cdk-safe-deploy"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    review.add_to(commands)
-    drill.add_to(commands)
-    dlq.add_to(commands)
+    for module in (review, drill, status, changes, dlq):
+        module.add_to(commands)
     parsed = parser.parse_args(arguments)
     try:
         return int(parsed.run(parsed))

@@ -59,6 +59,7 @@ def report(arguments: argparse.Namespace, data: object, lines: Iterable[str]) ->
         print(json.dumps(data, indent=2, default=str), flush=True)
     else:
         say(*lines)
+        sys.stdout.flush()
 
 
 def confirmed(arguments: argparse.Namespace, *plan: str) -> bool:

@@ -122,7 +122,9 @@ def _replay(arguments: argparse.Namespace, session: "Session", graph: "Graph") -
             f"{queue.resource.title} holds about {total:,} messages. "
             f"Send {which} to {queue.destination}, {rate} a second, and delete each once it is sent."
         )
-        if not confirmed(arguments, plan):
+        is_fifo, is_partial = queue.url.endswith(".fifo"), bool(edits) or text is not None
+        order = ["They will overtake those of their message group that stay."] * (is_fifo and is_partial)
+        if not confirmed(arguments, plan, *order):
             return FINE
         with _bar(edits.count if edits else total) as bar:
             replay = Replay(session, queue, rate, bar.update)
@@ -136,6 +138,10 @@ def _replay(arguments: argparse.Namespace, session: "Session", graph: "Graph") -
                 )
                 sent = replay.selected(select, hold_seconds=total / min(rate, 25))
     lines = [f"Sent {sent:,}."]
+    unread = max(total - replay.read, 0) if is_partial else 0
+    if unread:
+        why = "SQS hides a group's later messages behind those that stay" if is_fifo else "another reader took them"
+        lines.append(f"About {unread:,} could not be looked at: {why}.")
     if edits and sent < edits.count:
         lines.append(
             f"{edits.count - sent:,} of the file's were not found in the queue: already replayed, expired or held."
@@ -144,5 +150,5 @@ def _replay(arguments: argparse.Namespace, session: "Session", graph: "Graph") -
         lines.append(
             f"{held:,} were held by another reader, or by a run that was killed. Run this again once they are back."
         )
-    report(arguments, {"sent": sent, "held": held}, lines)
-    return FOUND_SOMETHING if held else FINE
+    report(arguments, {"sent": sent, "held": held, "unread": unread}, lines)
+    return FOUND_SOMETHING if held or unread else FINE

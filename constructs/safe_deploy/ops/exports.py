@@ -78,7 +78,7 @@ class Edits:
                     f"{where}: the body must be a string that is not empty. "
                     'Write JSON inside it with \\" for each quote.'
                 )
-            record = {name: fields[name] for name in ("body", "messageAttributes", "attributes") if name in fields}
+            record = {name: fields[name] for name in ("body", "messageAttributes") if name in fields}
             if messages.as_entry(record) is None:
                 raise OpsError(f"{where} has more attributes than SQS's ten.")
             self._database.execute("INSERT INTO edits VALUES (?, ?)", [str(fields["id"]), json.dumps(record)])

@@ -29,6 +29,8 @@ class Replay:
     progress: Callable[[int], object]
     sleep: Callable[[float], None] = time.sleep
     now: Callable[[], float] = time.monotonic
+    read: int = 0
+    """How many `selected` has looked at."""
 
     def everything(self) -> int:
         """Use SQS's own move task where it applies. Returns how many were sent."""
@@ -79,6 +81,7 @@ class Replay:
         sent, next_at = 0, self.now()
         with reading(self.session, self.queue.url, hold_seconds) as reader:
             for batch in reader.batches():
+                self.read += len(batch)
                 chosen = [record for record in map(select, batch) if record]
                 # A FIFO queue's go one at a time, so that a failure cannot reorder them.
                 step = min(self.rate, 10) if self.queue.sources and not self.queue.url.endswith(".fifo") else 1

@@ -49,7 +49,7 @@ def plain_errors() -> Iterator[None]:
     except exceptions.NoRegionError:
         raise OpsError("no Region is set. Pass --region, or set AWS_REGION.") from None
     except exceptions.ClientError as error:
-        said = " ".join(error.response.get("Error", {}).get("Message", "").split())
+        said = " ".join(error.response.get("Error", {}).get("Message", "").split())[:400]
         raise OpsError(f"AWS refused {error.operation_name}: {error_code(error)}: {said}") from None
     except exceptions.BotoCoreError as error:
         raise OpsError(" ".join(str(error).split())) from None

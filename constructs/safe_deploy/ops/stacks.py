@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from botocore.exceptions import ClientError
 
@@ -19,6 +19,17 @@ def deployed(session: Session, name: str) -> Graph:
     return Graph(_family(session, name))
 
 
+def template_of(session: Session, name: str) -> dict[str, Any]:
+    """The template that a stack was last deployed with."""
+    body = session.client("cloudformation").get_template(StackName=name, TemplateStage="Processed")["TemplateBody"]
+    return files.checked(files.parse((body if isinstance(body, str) else json.dumps(body)).encode(), name), name)
+
+
+def in_chunks(items: Sequence[T], size: int) -> Iterator[list[T]]:
+    """For calls that take only so many."""
+    return (list(items[start : start + size]) for start in range(0, len(items), size))
+
+
 def _family(session: Session, name: str) -> Iterator[Stack]:
     cloudformation = session.client("cloudformation")
     try:
@@ -30,13 +41,16 @@ def _family(session: Session, name: str) -> Iterator[Stack]:
             f"there is no stack {name!r} in {cloudformation.meta.region_name}. Check the name, --region and --profile."
         ) from None
     arn, name = described["StackId"], described["StackName"]
-    body = cloudformation.get_template(StackName=arn, TemplateStage="Processed")["TemplateBody"]
-    template = files.checked(files.parse((body if isinstance(body, str) else json.dumps(body)).encode(), name), name)
+    template = template_of(session, name)
     summaries = session.every("cloudformation", "list_stack_resources", "StackResourceSummaries", StackName=arn)
     ids = {
         each["LogicalResourceId"]: each["PhysicalResourceId"] for each in summaries if each.get("PhysicalResourceId")
     }
     template["Resources"] = {id: each for id, each in template["Resources"].items() if id in ids}
+    for each in template["Resources"].values():  # an alias that was rolled back is still a release
+        match each.get("Metadata"):
+            case {"SafeDeploy": {"RolledBack": policy}}:
+                each["UpdatePolicy"] = policy
     parameters = {each["ParameterKey"]: each.get("ParameterValue") for each in described.get("Parameters", [])}
     _, _, _, region, account, _ = arn.split(":", 5)
     yield Stack(

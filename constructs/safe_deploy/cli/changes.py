@@ -1,0 +1,133 @@
+"""The subcommands that act on a deployed stack: `abort`, `rollback`, `prune`, `kill` and `test-page`."""
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from safe_deploy import options
+from safe_deploy.cli.console import FINE, FOUND_SOMETHING
+from safe_deploy.cli.deployed import add_command, confirmed, report
+
+if TYPE_CHECKING:
+    from safe_deploy.ops.session import Session
+    from safe_deploy.template.functions import Release
+    from safe_deploy.template.graph import Graph
+
+
+def add_to(commands: Any) -> None:
+    """Add the subcommands."""
+    abort = add_command(
+        commands, "abort", "stop the rollouts under way, and return their traffic", _abort, changes=True
+    )
+    abort.add_argument("rollout", nargs="?", help="part of its name (default: all)")
+    rollback = add_command(commands, "rollback", "put a function back on its previous version", _rollback, changes=True)
+    rollback.add_argument("--bucket", help="where to put a large template (default: beside the functions' code)")
+    prune = add_command(commands, "prune", "delete a function's old versions that nothing needs", _prune, changes=True)
+    prune.add_argument("--keep", type=int, default=10, help="the newest to keep in any case (default: 10)")
+    for parser in (rollback, prune):
+        parser.add_argument("function", nargs="?", help="part of its name (default: the only one)")
+    kill = add_command(commands, "kill", "turn a feature flag off at once", _kill, changes=True)
+    kill.add_argument("flag", help="its name")
+    kill.add_argument("--undo", action="store_true", help="give it its deployed value again")
+    page = add_command(commands, "test-page", "send a test page, and see whether it arrives", _test_page, changes=True)
+    page.add_argument("--ticket", action="store_true", help="send a ticket instead")
+
+
+def _abort(arguments: argparse.Namespace, session: "Session", graph: "Graph") -> int:
+    from safe_deploy.ops.rollouts import under_way
+    from safe_deploy.ops.session import OpsError, plain_errors
+    from safe_deploy.ops.stacks import choose
+
+    found = [each for each in under_way(session, graph) if not each.is_return]
+    if not found:
+        report(arguments, {"stopped": []}, ["No rollout is under way. For one that has finished, use rollback."])
+        return FOUND_SOMETHING
+    chosen = [choose("rollout", arguments.rollout, found, lambda each: [each.name])] if arguments.rollout else found
+    if not confirmed(arguments, *(f"Stop {each.name} ({each.id}), and return its traffic." for each in chosen)):
+        return FINE
+    problems = []
+    for each in chosen:  # one that has just ended must not keep the others going
+        try:
+            with plain_errors():
+                each.stop()
+        except OpsError as error:
+            problems.append(f"{each.name}: {error}")
+    if problems:
+        raise OpsError(f"stopped {len(chosen) - len(problems)} of {len(chosen)}. {' '.join(problems)}")
+    said = "Stopping. CloudFormation will now roll the whole update back; follow it with status --watch."
+    report(arguments, {"stopped": [each.name for each in chosen]}, [said])
+    return FINE
+
+
+def _release(arguments: argparse.Namespace, graph: "Graph") -> "Release":
+    from safe_deploy.ops.rollback import check_is_settled
+    from safe_deploy.ops.rollouts import title
+    from safe_deploy.ops.stacks import choose
+    from safe_deploy.template.functions import releases
+
+    check_is_settled(graph.stacks[0])
+    found = list(releases(graph).values())
+    return choose("released function", arguments.function, found, lambda each: [title(each), each.function.name])
+
+
+def _rollback(arguments: argparse.Namespace, session: "Session", graph: "Graph") -> int:
+    from safe_deploy.ops import rollback, versions
+    from safe_deploy.ops.session import OpsError
+
+    release = _release(arguments, graph)
+    if release.alias.stack is not graph.stacks[0]:
+        raise OpsError(
+            f"{release.function.title} is in a nested stack, which only its parent may update. Deploy the old code."
+        )
+    current, target = versions.previous(session, release)
+    if confirmed(
+        arguments, f"Move all of {release.function.title}'s traffic from version {current} to {target}, at once."
+    ):
+        rollback.move_alias(session, release, target, arguments.bucket)
+        said = f"Version {target} is serving. Revert or fix the code: the next deploy releases it, as a canary."
+        report(arguments, {"from": current, "to": target}, [said])
+    return FINE
+
+
+def _prune(arguments: argparse.Namespace, session: "Session", graph: "Graph") -> int:
+    from safe_deploy.ops.versions import unneeded
+
+    release = _release(arguments, graph)
+    old = unneeded(session, release, options.whole("--keep", arguments.keep, 1, 10**6))
+    if old and not confirmed(arguments, f"Delete these versions of {release.function.title} for good: {old}."):
+        return FINE
+    for version in old:
+        session.client("lambda").delete_function(FunctionName=release.function.name, Qualifier=str(version))
+    report(arguments, {"deleted": old}, [f"Deleted {len(old):,} of its versions."])
+    return FINE
+
+
+def _kill(arguments: argparse.Namespace, session: "Session", graph: "Graph") -> int:
+    from safe_deploy.ops.flags import switch_for
+
+    switches = switch_for(graph, arguments.flag)
+    plan = f"Give {arguments.flag} its deployed value." if arguments.undo else f"Turn {arguments.flag} off everywhere."
+    if confirmed(arguments, plan):
+        killed = sorted({name for each in switches for name in each.set(session, killed=not arguments.undo)})
+        report(arguments, {"killed": killed}, [f"Killed flags, from the next read: {', '.join(killed) or 'none'}."])
+    return FINE
+
+
+def _test_page(arguments: argparse.Namespace, session: "Session", graph: "Graph") -> int:
+    from safe_deploy.ops import paging
+    from safe_deploy.ops.session import OpsError
+
+    severity = "ticket" if arguments.ticket else "page"
+    topics = paging.topics(graph, severity)
+    if not topics:
+        raise OpsError(f"no alarm in the stack sends a {severity} to a topic.")
+    if not confirmed(arguments, *(f"Send a real {severity}, marked as a test, to {topic}." for topic in topics)):
+        return FINE
+    results = [paging.send_test(session, topic) for topic in topics]
+    lines = []
+    for each in results:
+        lines.append(f"{'Delivered' if each['delivered'] else 'NOT DELIVERED'}: {each['history']}")
+        lines.append(f"  Confirmed subscriptions: {each['confirmed']}")
+        lines += [f"  Unconfirmed, so it gets nothing: {endpoint}" for endpoint in each["unconfirmed"]]
+    report(arguments, {"topics": results}, lines)
+    is_sound = all(each["delivered"] and each["confirmed"] and not each["unconfirmed"] for each in results)
+    return FINE if is_sound else FOUND_SOMETHING

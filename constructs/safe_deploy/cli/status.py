@@ -1,0 +1,62 @@
+"""`safe-deploy status` and `safe-deploy runbook`."""
+
+import argparse
+import json
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from safe_deploy.cli.console import FINE, FOUND_SOMETHING, add_parameter_option, say
+from safe_deploy.cli.deployed import add_command, columns, report
+
+if TYPE_CHECKING:
+    from safe_deploy.ops.session import Session
+    from safe_deploy.template.graph import Graph
+
+_WATCH_SECONDS = 15
+
+
+def add_to(commands: Any) -> None:
+    """Add the subcommands."""
+    status = add_command(commands, "status", "show budgets, alarms, releases and queues", _status)
+    status.add_argument("--watch", action="store_true", help="repeat until the stack's update and rollouts have ended")
+    status.add_argument("--html", type=Path, metavar="FILE", help="also write a page that is safe to publish")
+    about = "write a runbook in Markdown from a template, offline"
+    runbook = commands.add_parser("runbook", help=about, description=f"W{about[1:]}.")
+    runbook.add_argument("path", nargs="?", default="cdk.out", help="a cloud assembly or a template (default: cdk.out)")
+    runbook.add_argument("--stack", help="the deployed stack's name, for the commands (default: the template's)")
+    runbook.add_argument("--format", choices=("text", "json"), default="text")
+    add_parameter_option(runbook)
+    runbook.set_defaults(run=_runbook)
+
+
+def _status(arguments: argparse.Namespace, session: "Session", graph: "Graph") -> int:
+    from safe_deploy.ops import status, status_tables
+    from safe_deploy.ops.session import OpsError
+    from safe_deploy.ops.stacks import deployed
+
+    while True:
+        found = {"stack_status": graph.stacks[0].status} | status.status(session, graph, datetime.now(UTC))
+        is_troubled = status.needs_attention(found)
+        verdict = "Something needs attention" if is_troubled else "All is well"
+        lines = [line for title, rows in status_tables.tables(found).items() for line in (title, *columns(rows), "")]
+        report(arguments, found, [*lines, f"{verdict} at {found['time']}. The stack is {found['stack_status']}."])
+        if arguments.html:
+            try:
+                arguments.html.write_text(status_tables.page(found, verdict), "utf-8", "backslashreplace")
+            except OSError as error:
+                raise OpsError(f"cannot write {arguments.html}: {error.strerror}.") from None
+        if not (arguments.watch and (found["rollouts"] or graph.stacks[0].status.endswith("IN_PROGRESS"))):
+            return FOUND_SOMETHING if is_troubled else FINE
+        time.sleep(_WATCH_SECONDS)
+        graph = deployed(session, arguments.stack)
+
+
+def _runbook(arguments: argparse.Namespace) -> int:
+    from safe_deploy.ops.runbook import runbook
+    from safe_deploy.template.load import load
+
+    lines = list(runbook(load(arguments.path, dict(arguments.parameter)), arguments.stack))
+    say(*([json.dumps({"markdown": "\n".join(lines)})] if arguments.format == "json" else lines))
+    return FINE

@@ -1,0 +1,81 @@
+"""The rollouts under way in a stack, of functions, containers and flags, and how to stop each."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from safe_deploy.ops.session import Session
+from safe_deploy.template.functions import Release, releases
+from safe_deploy.template.graph import Graph
+
+_ACTIVE = ["Created", "Queued", "InProgress", "Baking", "Ready"]
+ROLLBACKS = ("codeDeployRollback", "CloudFormationRollback")
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """`stop` returns its traffic. One that `is_return` is already on its way back."""
+
+    name: str
+    id: str
+    started: datetime | None
+    planned_minutes: float | None
+    stop: Callable[[], object]
+    is_return: bool = False
+
+
+def title(release: Release) -> str:
+    """What to call a function's release."""
+    return release.function.title
+
+
+def deployment_ids(session: Session, release: Release, statuses: list[str]) -> list[str]:
+    """The release's CodeDeploy deployments in these states."""
+    group = {
+        "applicationName": release.policy["ApplicationName"].text(),
+        "deploymentGroupName": release.policy["DeploymentGroupName"].text(),
+    }
+    return list(session.every("codedeploy", "list_deployments", "deployments", includeOnlyStatuses=statuses, **group))
+
+
+def under_way(session: Session, graph: Graph) -> list[Rollout]:
+    """Every rollout that has not ended."""
+    return [*_functions(session, graph), *_containers(session, graph), *_flags(session, graph)]
+
+
+def _functions(session: Session, graph: Graph) -> Iterator[Rollout]:
+    for release in releases(graph).values():
+        for id in deployment_ids(session, release, _ACTIVE):
+            codedeploy = session.client("codedeploy")
+            info = codedeploy.get_deployment(deploymentId=id)["deploymentInfo"]
+            stop = partial(codedeploy.stop_deployment, deploymentId=id, autoRollbackEnabled=True)
+            is_return = info.get("creator") in ROLLBACKS
+            yield Rollout(title(release), id, info.get("createTime"), release.shift.length, stop, is_return)
+
+
+def _containers(session: Session, graph: Graph) -> Iterator[Rollout]:
+    for service in graph.of_type("ECS::Service"):
+        ecs, cluster = session.client("ecs"), service["Cluster"].text("default")
+        # A service has one deployment under way at most, so this needs no second page.
+        found = ecs.list_service_deployments(service=service.ref(), cluster=cluster, status=["PENDING", "IN_PROGRESS"])
+        for each in found.get("serviceDeployments", []):
+            arn = each["serviceDeploymentArn"]
+            stop = partial(ecs.stop_service_deployment, serviceDeploymentArn=arn, stopType="ROLLBACK")
+            yield Rollout(service.title, arn.rpartition("/")[2], each.get("startedAt"), None, stop)
+
+
+def _flags(session: Session, graph: Graph) -> Iterator[Rollout]:
+    for environment in graph.of_type("AppConfig::Environment"):
+        where: dict[str, Any] = {
+            "ApplicationId": environment["ApplicationId"].text(),
+            "EnvironmentId": environment.ref(),
+        }
+        for each in session.every("appconfig", "list_deployments", "Items", **where):
+            if each["State"] in ("DEPLOYING", "BAKING"):
+                number, minutes = each["DeploymentNumber"], each.get("DeploymentDurationInMinutes")
+                stop = partial(
+                    session.client("appconfig").stop_deployment, DeploymentNumber=number, AllowRevert=True, **where
+                )
+                yield Rollout(environment.title, str(number), each.get("StartedAt"), minutes, stop)

@@ -1,0 +1,111 @@
+"""A runbook in Markdown, from the templates alone."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+
+from safe_deploy.template import delivery, functions
+from safe_deploy.template.alarms import Alarm, alarms
+from safe_deploy.template.graph import Graph
+from safe_deploy.template.slos import declared_rpm, slos
+from safe_deploy.template.values import UnresolvedError
+
+_MONTH_MINUTES = 43_200
+_LINE_BYTES = 600
+_WRAPPER_METRICS = 8  # four by function and four by version; each is billed only for the hours in which it has data
+
+_STATUS = ("See the budget, the alarms and any rollout", "status")
+_RELEASE = [
+    _STATUS,
+    ("If a rollout is under way, stop it", "abort"),
+    ("If a release has just finished, go back", "rollback"),
+    ("If neither, look at the handler's log for a failing dependency", ""),
+]
+_DEAD_LETTERS = [("See why they failed", "dlq peek"), ("Once the cause is fixed, send them back", "dlq replay")]
+_BACKLOG = [
+    _STATUS,
+    ("Check that the worker's mapping is enabled, and its log for errors or throttles", ""),
+    *_RELEASE[1:3],
+]
+_SILENCE = [_STATUS, ("Call it yourself, then check DNS, the certificate and the callers", "")]
+_CAPACITY = [_STATUS, ("Find which function holds the concurrency, in Lambda's ConcurrentExecutions", "")]
+
+
+def runbook(graph: Graph, stack_name: str | None = None) -> Iterator[str]:
+    """Its lines."""
+    yield from ("# Runbook", "", "## Objectives", "", "| SLO | Goal | Period | Budget |", "|---|---|---|---|")
+    for slo in slos(graph).values():
+        try:
+            rpm, minutes = declared_rpm(slo.resource), slo.budget * slo.minutes
+            budget = f"{minutes:,.0f} min of total failure" + (f", or {rpm * minutes:,.0f} requests" if rpm else "")
+            yield f"| {_text(slo.resource.title)} | {slo.goal:g}% | {slo.minutes / 1440:g} days | {budget} |"
+        except UnresolvedError as error:
+            yield f"| {_text(slo.resource.title)} | | | Not known: {_text(str(error))} |"
+    yield from ("", "## Alarms", "", "Those that are not listed tell nobody: they feed these, or roll a release back.")
+    for alarm in alarms(graph).values():
+        try:
+            yield from list(_entry(graph, alarm, stack_name or alarm.resource.stack.name))
+        except UnresolvedError as error:
+            yield from ("", f"### {_text(alarm.resource.title)}", "", f"Not known: {_text(str(error))}.")
+    yield from _costs(graph)
+
+
+def _entry(graph: Graph, alarm: Alarm, stack: str) -> Iterator[str]:
+    if not (actions := delivery.actions(alarm)):
+        return
+    yield from ("", f"### {_text(alarm.resource.title)} ({actions[0].severity})", "")
+    reads = ", ".join(dict.fromkeys(metric.name for metric in alarm.metrics)) or "other alarms"
+    for line in (
+        alarm.resource["AlarmDescription"].symbol or f"It has no description, and reads {reads}."
+    ).splitlines():
+        yield from (_text(line), "")
+    steps, subject = _steps(graph, alarm)
+    for number, (advice, command) in enumerate(steps, 1):
+        words = [*command.split(), stack, *([subject] if command.startswith("dlq") else [])]
+        shown = re.sub(r"[^ -~]|`", "?", shlex.join(words))
+        yield f"{number}. {advice}" + (f": `safe-deploy {shown}`" if command else ".")
+
+
+def _steps(graph: Graph, alarm: Alarm) -> tuple[list[tuple[str, str]], str]:
+    names = {metric.name for metric in alarm.metrics}
+    for metric in alarm.metrics:
+        if queue := graph.find("SQS::Queue", dict(metric.dimensions).get("QueueName", ""), alarm.resource):
+            is_worked = functions.triggers(graph, queue) or queue["RedrivePolicy"]
+            return _BACKLOG if is_worked else _DEAD_LETTERS, queue.id
+    if alarm.missing == "breaching":
+        return _SILENCE, ""
+    return _CAPACITY if names and names <= {"Throttles", "ClaimedAccountConcurrency"} else _RELEASE, ""
+
+
+def _costs(graph: Graph) -> Iterator[str]:
+    every, read, wrapped, calls = list(alarms(graph).values()), 0, 0, 0.0
+    for alarm in every:
+        with suppress(UnresolvedError):
+            read += len(alarm.statistics)
+    for release in functions.releases(graph).values():
+        with suppress(UnresolvedError):
+            if functions.prints_metrics(release.function):
+                wrapped += 1
+                calls += (declared_rpm(release.group) or 0) * _MONTH_MINUTES
+    items = [
+        ("Metrics read by alarms", read, 0.10),
+        ("Composite alarms", sum(alarm.is_composite for alarm in every), 0.50),
+        ("SLOs, at 2 signals a minute and $1.50 a million", len(slos(graph)), 2 * _MONTH_MINUTES * 1.5e-6),
+        ("The wrapper's metrics", wrapped * _WRAPPER_METRICS, 0.30),
+        (f"GB of its log lines, at {_LINE_BYTES} bytes and the declared traffic", calls * _LINE_BYTES / 1e9, 0.50),
+        ("Dashboards", len(graph.of_type("CloudWatch::Dashboard")), 3.00),
+    ]
+    yield from ("", "## Monthly cost", "", "| Item | Count | Price | Cost |", "|---|---|---|---|")
+    for name, count, price in items:
+        yield f"| {name} | {round(count, 1):,g} | ${price:.2f} | ${count * price:,.2f} |"
+    yield f"| **Total** | | | **${sum(count * price for _, count, price in items):,.2f}** |"
+    yield from (
+        "",
+        "An estimate at us-east-1's list prices, before any free tier. Check them against AWS's price list.",
+    )
+
+
+def _text(words: str) -> str:
+    """A user's words, as Markdown that shows just them."""
+    return re.sub(r"[\\`*_\[\]<>|#&~$]", r"\\\g<0>", " ".join(words.split()))

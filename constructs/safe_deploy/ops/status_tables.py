@@ -1,0 +1,50 @@
+"""A status as tables, for the terminal or for a page that is safe to publish."""
+
+import re
+from importlib import resources
+from typing import Any
+
+import jinja2
+
+Tables = dict[str, list[tuple[str, ...]]]
+
+_PRIVATE = re.compile(r"arn:\S+|\d{12}")
+
+
+def tables(found: dict[str, Any]) -> Tables:
+    """Those that have rows, by title. The first row is the heading."""
+    made: Tables = {
+        "Objectives": [("SLO", "Goal", "Attained", "Budget left", "Burn, last hour", "Spent in")],
+        "Alarms firing": [("Alarm", "Severity", "Since")],
+        "Releases": [("Function", "Versions")],
+        "Rollouts under way": [("Rollout", "Progress")],
+        "Queues": [("Queue", "Waiting", "In flight", "Oldest")],
+    }
+    slos, alarms, releases, rollouts, queues = made.values()
+    forms = {"attainment": "{:.6g}%", "budget_left": "{:.0%}", "burn_rate": "{:.1f}x", "hours_left": "{:,.1f} h"}
+    for each in found["slos"]:
+        name = each["name"] + _shown(each["problem"], " (cannot be read: {})", "")
+        slos.append((name, f"{each['goal']:g}%", *(_shown(each[key], form) for key, form in forms.items())))
+    alarms += [(each["name"], each["severity"], _shown(each["since"], "{}")) for each in found["alarms"]]
+    for each in found["releases"]:
+        releases.append((each["name"], ", ".join(f"{share:.0%} on {name}" for name, share in each["weights"].items())))
+    for each in found["rollouts"]:
+        progress = _shown(each["minutes"], "{:g} min", "starting") + _shown(each["planned_minutes"], " of {:g}", "")
+        rollouts.append((each["name"], "rolling back" if each["is_return"] else progress))
+    for each in found["queues"]:
+        counts = (f"{each['waiting']:,}", f"{each['in_flight']:,}", _shown(each["oldest_seconds"], "{:,.0f} s"))
+        queues.append((each["name"] + " (failures)" * each["holds_failures"], *counts))
+    return {title: rows for title, rows in made.items() if rows[1:]}
+
+
+def page(found: dict[str, Any], verdict: str) -> str:
+    """One self-contained HTML page, without ARNs or account ids."""
+    public = {
+        title: [[_PRIVATE.sub("…", cell) for cell in row] for row in rows] for title, rows in tables(found).items()
+    }
+    template = jinja2.Template((resources.files(__package__) / "status.html").read_text("utf-8"), autoescape=True)
+    return str(template.render(tables=public, time=found["time"], verdict=verdict))
+
+
+def _shown(value: object, form: str, missing: str = "-") -> str:
+    return missing if value is None else form.format(value)

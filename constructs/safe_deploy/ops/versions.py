@@ -1,0 +1,95 @@
+"""Which version of a function served when: the one to go back to, and those that nothing needs."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+from botocore.exceptions import ClientError
+
+from safe_deploy.ops.rollouts import deployment_ids, title
+from safe_deploy.ops.session import OpsError, Session, error_code
+from safe_deploy.ops.stacks import in_chunks
+from safe_deploy.template.functions import Release
+
+_LONGEST_HISTORY = 30  # each deployment costs two calls
+
+
+class Step(NamedTuple):
+    """One deployment."""
+
+    old: int
+    new: int
+    succeeded: bool
+
+
+def weights(session: Session, release: Release) -> dict[str, float]:
+    """Each version's share of the alias's traffic, the alias's own version first."""
+    alias = session.client("lambda").get_alias(FunctionName=release.function.name, Name=release.alias["Name"].text())
+    more = alias.get("RoutingConfig", {}).get("AdditionalVersionWeights", {})
+    return {alias["FunctionVersion"]: 1 - sum(more.values()), **more}
+
+
+def history(session: Session, release: Release) -> list[Step]:
+    """Its finished deployments, oldest first."""
+    codedeploy, found = session.client("codedeploy"), []
+    for ids in in_chunks(deployment_ids(session, release, ["Succeeded", "Failed", "Stopped"]), 25):
+        found += codedeploy.batch_get_deployments(deploymentIds=ids)["deploymentsInfo"]
+    steps = []
+    for info in sorted(found, key=lambda each: each["createTime"])[-_LONGEST_HISTORY:]:
+        id = info["deploymentId"]
+        for target_id in codedeploy.list_deployment_targets(deploymentId=id).get("targetIds", []):
+            target = codedeploy.get_deployment_target(deploymentId=id, targetId=target_id)["deploymentTarget"]
+            versions = target["lambdaTarget"]["lambdaFunctionInfo"]
+            old, new = int(versions["currentVersion"]), int(versions["targetVersion"])
+            steps.append(Step(old, new, info["status"] == "Succeeded"))
+    return steps
+
+
+def served_before(current: int, steps: list[Step]) -> int | None:
+    """The version that `current` took over from, passing over any that was itself rolled back."""
+    forward = [step for step in steps if step.new > step.old]
+    came_from = {step.new: step.old for step in forward if step.succeeded}
+    # A version is released a second time only if the first was undone.
+    undone = {version for version, times in Counter(step.new for step in forward).items() if times > 1}
+    undone |= {step.old for step in steps if step.new < step.old}
+    previous = came_from.get(current)
+    while previous in undone:
+        previous = came_from.get(previous)
+    return previous
+
+
+def previous(session: Session, release: Release) -> tuple[int, int]:
+    """The version that serves, and the one to go back to."""
+    current, *others = weights(session, release)
+    if others:
+        raise OpsError(f"{title(release)} is in the middle of a rollout. Use safe-deploy abort.")
+    target = served_before(int(current), history(session, release))
+    if target is None:
+        raise OpsError(f"CodeDeploy knows of no sound version of {title(release)} before {current}. Deploy a fix.")
+    session.client("lambda").get_function_configuration(FunctionName=release.function.name, Qualifier=str(target))
+    return int(current), target
+
+
+def unneeded(session: Session, release: Release, keep: int) -> list[int]:
+    """Versions older than the newest `keep`, which no alias, trigger, permission, template or rollback needs."""
+    name, client = release.function.name, session.client("lambda")
+    listed = session.every("lambda", "list_versions_by_function", "Versions", FunctionName=name)
+    versions = sorted(int(each["Version"]) for each in listed if each["Version"].isdecimal())
+    needed: set[object] = {
+        each.name for each in release.graph.referrers("Lambda::Version", "FunctionName", release.function)
+    }
+    for alias in session.every("lambda", "list_aliases", "Aliases", FunctionName=name):
+        needed |= {alias["FunctionVersion"], *alias.get("RoutingConfig", {}).get("AdditionalVersionWeights", {})}
+    needed.add(str(served_before(int(next(iter(weights(session, release)))), history(session, release))))
+    return [each for each in versions[:-keep] if str(each) not in needed and not _is_called(client, name, str(each))]
+
+
+def _is_called(client: Any, name: str, version: str) -> bool:
+    if client.list_event_source_mappings(FunctionName=f"{name}:{version}", MaxItems=1).get("EventSourceMappings"):
+        return True
+    try:
+        client.get_policy(FunctionName=name, Qualifier=version)
+    except ClientError as error:
+        if error_code(error) != "ResourceNotFoundException":
+            raise
+        return False
+    return True
