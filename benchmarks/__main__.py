@@ -23,6 +23,12 @@ def _paging() -> str:
     return rules.paging()
 
 
+def _storefront() -> str:
+    from benchmarks import storefront
+
+    return storefront.report()
+
+
 # Speed first: a child's peak memory includes that of the process which started it.
 PARTS = {
     "speed": speed.report,
@@ -31,6 +37,7 @@ PARTS = {
     "kit": kit.report,
     "rollbacks": _rollbacks,
     "paging": _paging,
+    "storefront": _storefront,
 }
 
 if unknown := set(sys.argv[1:]) - set(PARTS):

@@ -8,7 +8,7 @@ import aws_cdk as cdk
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk.assertions import Annotations, Match, Template
 
-from safe_deploy import Pager, Service
+from safe_deploy import CanaryRelease, Pager, Service
 
 ROOT = Path(__file__).parents[1]
 RECOMMENDED_FLAGS = json.loads((ROOT / "cdk.json").read_text())["context"]
@@ -89,3 +89,7 @@ def statements(stack, kind, prefix=""):
 
 def warnings(stack):
     return " ".join(str(each.entry.data) for each in Annotations.from_stack(stack).find_warning("*", Match.any_value()))
+
+
+def release(stack, fn=None, **options):
+    return CanaryRelease(stack, "Release", function=fn or function(stack), **options)

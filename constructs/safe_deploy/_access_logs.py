@@ -1,4 +1,4 @@
-"""Access logs for a REST API that need nothing from the account."""
+"""Access logs that need nothing from the account."""
 
 import aws_cdk as cdk
 from aws_cdk import aws_iam as iam, aws_kinesisfirehose as firehose, aws_s3 as s3
@@ -11,6 +11,22 @@ _PREFIX = "amazon-apigateway-"  # API Gateway writes only to streams named so
 _LONGEST_NAME = 64
 
 
+def log_bucket(scope: Construct, id: str) -> s3.Bucket:
+    """A private bucket that keeps access logs for 90 days."""
+    bucket = s3.Bucket(
+        scope,
+        id,
+        enforce_ssl=True,
+        block_public_access=s3.BlockPublicAccess.BLOCK_ALL,
+        encryption=s3.BucketEncryption.S3_MANAGED,
+        lifecycle_rules=[s3.LifecycleRule(expiration=cdk.Duration.days(90))],
+    )
+    acknowledge(
+        resource_of(bucket, s3.CfnBucket), {"AwsSolutions-S1": "The bucket holds nothing but access logs itself."}
+    )
+    return bucket
+
+
 class AccessLogs(Construct):
     """A Firehose stream into a bucket, where logs are kept for 90 days.
 
@@ -20,16 +36,8 @@ class AccessLogs(Construct):
 
     def __init__(self, scope: Construct, id: str) -> None:
         super().__init__(scope, id)
-        self.bucket = s3.Bucket(
-            self,
-            "Bucket",
-            enforce_ssl=True,
-            block_public_access=s3.BlockPublicAccess.BLOCK_ALL,
-            encryption=s3.BucketEncryption.S3_MANAGED,
-            lifecycle_rules=[s3.LifecycleRule(expiration=cdk.Duration.days(90))],
-        )
+        self.bucket = log_bucket(self, "Bucket")
         bucket = resource_of(self.bucket, s3.CfnBucket)
-        acknowledge(bucket, {"AwsSolutions-S1": "The bucket holds nothing but access logs itself."})
         write = iam.PolicyStatement(
             actions=[
                 "s3:AbortMultipartUpload",

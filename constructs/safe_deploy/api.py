@@ -146,7 +146,7 @@ class Api(Construct):
         self.release = release_of(self, function, availability, expected_rpm, release, defaults={"latency": latency})
         self.release.notify(pager)
         self.alias = self.release.alias
-        self.access_log_bucket = None
+        self.access_log_bucket, self._stage_rps = None, math.inf if rest_api else rate
         self.rest_api = rest_api or self._create_api(rate, access_log_group, set_account_logging_role)
         self._add_routes(method_options)
 
@@ -179,7 +179,8 @@ class Api(Construct):
 
     def add_client(self, id: str, *, rps: float, per_day: int | None = None) -> apigateway.IApiKey:
         """An API key with its own rate and quota. From the first, every request needs a key, besides `auth`."""
-        options.number("rps", rps, 0.01, 10_000_000)
+        if options.number("rps", rps, 0.01, 10_000_000) > self._stage_rps:
+            raise options.OptionError("rps", rps, f"the whole API takes {self._stage_rps:g}. Raise throttle_rps.")
         quota = per_day is not None and apigateway.QuotaSettings(
             limit=options.whole("per_day", per_day, 1, 2**31 - 1), period=apigateway.Period.DAY
         )

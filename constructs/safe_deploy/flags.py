@@ -5,14 +5,15 @@ import re
 from collections.abc import Mapping
 
 import aws_cdk as cdk
-from aws_cdk import aws_appconfig as appconfig, aws_cloudwatch as cloudwatch, aws_iam as iam, aws_lambda as lambda_
+from aws_cdk import aws_appconfig as appconfig, aws_cloudwatch as cloudwatch, aws_iam as iam
 from constructs import Construct
 
 from safe_deploy import options
 from safe_deploy._cdk import acknowledge, resource_of, stack_of
 from safe_deploy._inventory import check_at_synth
 from safe_deploy._names import physical_name, short_name
-from safe_deploy.kit import add_kit, can_take_kit
+from safe_deploy.kit import tell
+from safe_deploy.release._emergency import is_emergency
 from safe_deploy.slo import Slo
 from safe_deploy_runtime.flags import variable_for
 
@@ -62,7 +63,9 @@ class FeatureFlags(Construct):
         monitor = appconfig.CfnEnvironment.MonitorsProperty(
             alarm_arn=self._monitor.attr_arn, alarm_role_arn=role.role_arn
         )
-        self._arns = [self._deploy("flags", dict(flags), minutes, monitor), self._deploy("kill", {}, 0, None)]
+        # Under the override an SLO is likely to be burning, and a flag that rolled back would take the fix with it.
+        pace = (0, None) if is_emergency(self) else (minutes, monitor)
+        self._arns = [self._deploy("flags", dict(flags), *pace), self._deploy("kill", {}, 0, None)]
         problem = f"{self.node.path} watches no SLO, so nothing would roll a flag back. Call watch(slo) on it."
         check_at_synth(self, lambda _: [] if self._burning else [problem])
 
@@ -76,11 +79,7 @@ class FeatureFlags(Construct):
         """Let `grantee` read them. A function is also given the kit, and what its `Flags` needs to know."""
         actions = ["appconfig:GetLatestConfiguration", "appconfig:StartConfigurationSession"]
         iam.Grant.add_to_principal(grantee=grantee, actions=actions, resource_arns=self._arns)
-        if isinstance(grantee, lambda_.Function):
-            if can_take_kit(grantee.runtime):
-                add_kit(grantee)
-            for name, value in self.environment.items():
-                grantee.add_environment(name, value)
+        tell(grantee, self, self.environment, with_kit=True)
 
     def _deploy(
         self, part: str, content: object, minutes: int, monitor: appconfig.CfnEnvironment.MonitorsProperty | None

@@ -39,5 +39,30 @@ def add_kit(function: lambda_.Function) -> None:
     function.add_layers(singleton(stack_of(function), _MARK, _layer))
 
 
+def tell(grantee: object, about: Construct, variables: dict[str, str], *, with_kit: bool = False) -> None:
+    """If `grantee` is a function or its alias, give it the variables by which the kit finds `about`."""
+    function = grantee.lambda_ if isinstance(grantee, lambda_.Alias) else grantee
+    if not isinstance(function, lambda_.Function):
+        return
+    if with_kit and can_take_kit(function.runtime):
+        add_kit(function)
+    for name, value in variables.items():
+        mark = node_of(function).try_find_child(name)
+        if isinstance(mark, _Told) and mark.about is not about:
+            remedy = f"{function.node.path} knows another by that name already. Give them different ids."
+            raise options.OptionError("id", about.node.id, remedy)
+        if mark is None:
+            _Told(function, name, about)
+            function.add_environment(name, value)
+
+
+class _Told(Construct):
+    """Marks a function with what one of its variables describes."""
+
+    def __init__(self, function: lambda_.Function, variable: str, about: Construct) -> None:
+        super().__init__(function, variable)
+        self.about = about
+
+
 def _layer(scope: Construct, id: str) -> lambda_.LayerVersion:
     return lambda_.LayerVersion(scope, id, code=layer_of(scope, _PACKAGES), description="cdk-safe-deploy runtime kit")

@@ -1,11 +1,14 @@
 """Alarms on Lambda's concurrency limits."""
 
+from collections.abc import Iterator
+
 from aws_cdk import aws_cloudwatch as cloudwatch, aws_lambda as lambda_
 from constructs import Construct
 
 from safe_deploy import options
 from safe_deploy._alarms import OnCall
-from safe_deploy._cdk import resource_of
+from safe_deploy._cdk import identity, stack_of
+from safe_deploy._inventory import Inventory, check_at_synth
 from safe_deploy._names import label
 from safe_deploy.budget.metric_math import Rule, Series
 from safe_deploy.pager import Pager
@@ -26,7 +29,7 @@ class Limits(Construct):
         self, scope: Construct, id: str, *, account_concurrency: int, pager: Pager, owner: str, runbook: str
     ) -> None:
         self._quota = options.whole("account_concurrency", account_concurrency, 1, 10**7)
-        self._on_call, self._reserved = OnCall(pager, owner, runbook), 0.0
+        self._on_call = OnCall(pager, owner, runbook)
         super().__init__(scope, id)
         claimed = Series("AWS/Lambda", "ClaimedAccountConcurrency", {}, "Maximum")
         rule = Rule({"value": claimed}, 60, 0.8 * self._quota, breaches=3, periods=5)
@@ -34,19 +37,23 @@ class Limits(Construct):
             f"over 80% of the account's Lambda concurrency of {self._quota:,} is in use or reserved. Ask for more."
         )
         self.alarms = [self._on_call.alarm(self, "Account", rule, "ticket", problem)]
+        check_at_synth(self, self._check_reservations)
+
+    def _check_reservations(self, inventory: Inventory) -> Iterator[str]:
+        wanted = (
+            each.reserved_concurrent_executions
+            for each in inventory.where(lambda_.CfnFunction, "stack", identity(stack_of(self)))
+        )
+        reserved = sum(each for each in wanted if each and not options.is_token(each))
+        if reserved and reserved > min(self._quota - _UNRESERVED, 0.8 * self._quota):
+            yield (
+                f"the stack reserves {reserved:g} of the account's {self._quota:,}. Lambda keeps {_UNRESERVED} back, "
+                "and the alarm fires at 80%. Reserve less, or raise the quota."
+            )
 
     def watch(self, function: lambda_.Function) -> None:
-        """Add an alarm on its throttles, and check that the account has room for what it reserves."""
+        """Add an alarm on its throttles."""
         options.instance("function", function, lambda_.Function, "pass an aws_lambda.Function that this app defines.")
-        reserved = resource_of(function, lambda_.CfnFunction).reserved_concurrent_executions
-        if reserved and not options.is_token(reserved):
-            self._reserved += reserved
-            if self._reserved > self._quota - _UNRESERVED:
-                raise options.OptionError(
-                    "account_concurrency",
-                    self._quota,
-                    f"{self._reserved:g} are reserved, and Lambda keeps {_UNRESERVED} back. Reserve less.",
-                )
         throttles = Series("AWS/Lambda", "Throttles", {"FunctionName": function.function_name})
         problem = "Lambda is throttling it. Raise its reserved concurrency, or the account's."
         rule = Rule({"value": throttles}, 60, 0, breaches=2, periods=5)

@@ -25,6 +25,8 @@ class Sli:
     counts: Queries
     what_is_bad: str
     """Completes "too many requests ...", in an alarm's description."""
+    arrivals: Queries | None = None
+    """The `total` whose silence is noticed, where `counts` takes in other services' requests too."""
 
     @classmethod
     def rest_api(cls, api: apigateway.RestApiBase, *, slower_than: cdk.Duration | None = None) -> Self:

@@ -132,7 +132,7 @@ class Slo(Construct):
         return "(" + " AND ".join(f'ALARM("{alarm.attr_arn}")' for alarm in alarms) + ")"
 
     def _no_traffic(self, expected_rpm: float | None, severity: Severity) -> cloudwatch.CfnAlarm:
-        rule = paging.silence(self.sli.counts, expected_rpm)
+        rule = paging.silence(self.sli.arrivals or self.sli.counts, expected_rpm)
         minutes = rule.period * rule.periods // 60
         usual = f", where {expected_rpm:g} a minute are expected" if expected_rpm else ""
         return self._on_call.alarm(

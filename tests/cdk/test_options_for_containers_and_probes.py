@@ -1,8 +1,8 @@
 import pytest
-from aws_cdk import aws_ec2 as ec2, aws_ecs as ecs, aws_elasticloadbalancingv2 as elb
+from aws_cdk import aws_certificatemanager as acm, aws_ec2 as ec2, aws_ecs as ecs, aws_elasticloadbalancingv2 as elb
 
 from safe_deploy import OptionError, Rollout
-from support import CERTIFICATE, NODE, function, new_stack, props, resources, service
+from support import CERTIFICATE, NODE, function, new_stack, props, resources, service, template
 
 IMAGE = ecs.ContainerImage.from_registry("example/web")
 
@@ -33,12 +33,9 @@ def test_fargate_takes_your_own_cluster_and_listener(stack):
         (lambda shop: shop.add_function("Mail", function=function(shop), probe_events=[{}]), "flatter"),
         (lambda shop: shop.add_api("Api", function=function(shop), probe_events=[{}], objective=95), "5% bug"),
         (lambda shop: shop.add_api("Api", function=function(shop), probe_path="health"), "plain path"),
-        (
-            lambda shop: shop.add_limits("L", account_concurrency=110).watch(
-                function(shop, reserved_concurrent_executions=20)
-            ),
-            "keeps 100 back",
-        ),
+        (lambda shop: shop.add_fargate("Web", image=IMAGE, cpu=1024, memory_mib=512), "choose from 2048"),
+        (lambda shop: shop.add_fargate("Web", image=IMAGE, vpc=ec2.Vpc(shop, "Vpc", nat_gateways=0)), "way out"),
+        (lambda shop: shop.add_api("Api", function=function(shop)).add_client("Big", rps=5000), "throttle_rps"),
     ],
 )
 def test_a_bad_option_is_refused(stack, add, says):
@@ -53,3 +50,38 @@ def test_the_override_passes_a_freeze_and_opens_a_ticket(emergency):
     api.release.freeze(api.availability_slo)
     assert ("FREEZE_SLO" in str(resources(stack, "Lambda::Function"))) != emergency
     assert ("EMERGENCY" in str(props(stack, "CodeDeploy::DeploymentGroup")["TriggerConfigurations"])) == emergency
+
+
+def test_reservations_are_added_up_over_the_stack(stack):
+    service(stack).add_limits("Limits", account_concurrency=1000)
+    for id in "AB":
+        function(stack, id, reserved_concurrent_executions=450)
+    with pytest.raises(RuntimeError, match="reserves 900"):
+        template(stack)
+
+
+def test_two_services_on_a_listener_need_different_priorities(stack):
+    certificate = acm.Certificate.from_certificate_arn(stack, "Certificate", CERTIFICATE)
+    shop, vpc = service(stack), ec2.Vpc(stack, "Vpc")
+    web = shop.add_fargate("Web", image=IMAGE, vpc=vpc, certificate=certificate)
+    paths = [elb.ListenerCondition.path_patterns(["/a"])]
+    shop.add_fargate("Two", image=IMAGE, vpc=vpc, listener=web.listener, conditions=paths, priority=50_000)
+    with pytest.raises(RuntimeError, match="same priority"):
+        template(stack)
+
+
+def test_flags_reach_a_function_through_its_alias_and_do_not_overwrite_others(stack):
+    shop = service(stack)
+    api = shop.add_api("Api", function=function(stack))
+    shop.add_flags("Flags", flags={}).grant_read(api.alias)
+    assert "SAFE_DEPLOY_FLAGS_FLAGS" in props(stack, "Lambda::Function", "Fn")["Environment"]["Variables"]
+    with pytest.raises(OptionError, match="different ids"):
+        service(stack, "Other").add_flags("Flags", flags={}).grant_read(api.alias)
+
+
+def test_under_the_override_no_alarm_can_take_a_flag_back():
+    stack = new_stack(context={"safe-deploy:emergency": "all"})
+    shop = service(stack)
+    shop.add_api("Api", function=function(stack))
+    shop.add_flags("Flags", flags={"sale": False})
+    assert "Monitors" not in props(stack, "AppConfig::Environment", "ShopFlagsEnvironment")

@@ -70,7 +70,8 @@ def test_an_interrupted_replay_loses_nothing_and_a_rerun_finishes(command, dead,
 
 
 @pytest.mark.parametrize(
-    ("words", "says"), [(["list", "Nope"], "no stack 'Nope'"), (["peek", None, "mail"], "Choose from: Dead")]
+    ("words", "says"),
+    [(["list", "Nope"], "no stack 'Nope'"), (["list", " "], "is empty"), (["peek", None, "mail"], "Choose from: Dead")],
 )
 def test_a_wrong_name_is_one_line(command, dead, words, says):
     code, said = command("dlq", *(word or dead.stack for word in words))

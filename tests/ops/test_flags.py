@@ -45,6 +45,7 @@ def test_a_kill_turns_a_flag_off_until_it_is_undone(deployed, command):
     name, _, read = deployed
     assert read()
     assert (command("kill", name, "sale", "--yes")[0], read()) == (0, False)
+    assert command("status", name, "--format", "json")[1]["killed_flags"] == ["sale"]
     assert (command("kill", name, "sale", "--undo", "--yes")[0], read()) == (0, True)
     assert "It has: sale" in command("kill", name, "sael", "--yes")[1]
 

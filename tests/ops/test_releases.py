@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import boto3
 import pytest
 
-from safe_deploy.ops import rollouts, versions
+from safe_deploy.ops import rollback, rollouts, versions
 from safe_deploy.ops.versions import Step, served_before
 from safe_deploy.template.functions import releases
 from safe_deploy.template.load import load
@@ -56,6 +56,15 @@ def shop(lab, monkeypatch):
     monkeypatch.setattr(versions, "history", lambda *_: [Step(n, n + 1, True) for n in (1, 2, 3)])
     monkeypatch.setattr(rollouts, "deployment_ids", lambda *_: [])
     return made
+
+
+def test_a_large_template_goes_by_way_of_a_bucket_and_is_removed_from_it(shop, command, monkeypatch):
+    monkeypatch.setattr(rollback, "_LARGEST_BODY", 10)
+    assert "Pass --bucket" in command("rollback", shop.stack, "--yes")[1]
+    s3 = boto3.client("s3")
+    s3.create_bucket(Bucket="templates")
+    assert (command("rollback", shop.stack, "--yes", "--bucket", "templates")[0], shop.serving()) == (0, "3")
+    assert s3.list_objects_v2(Bucket="templates")["KeyCount"] == 0
 
 
 def test_a_rollback_goes_through_cloudformation_and_the_next_deploy_works(shop, command):

@@ -39,25 +39,38 @@ def test_burn_and_time_left_come_from_the_last_hour(aws, example):
     first, second = status.objectives(aws, graph, NOW)
     assert (first["budget_left"], first["burn_rate"], first["hours_left"]) == pytest.approx((0.5, 5, 10))
     assert (second["problem"], second["burn_rate"]) == ("Denied", None)
-    assert status.needs_attention({"slos": [first, second], "alarms": [], "queues": []})
+    assert status.needs_attention({"slos": [first, second], "alarms": [], "queues": [], "stack_status": ""})
+    assert status.needs_attention({"stack_status": "UPDATE_ROLLBACK_COMPLETE"})
 
 
 def test_a_firing_composite_is_listed_with_its_severity(aws, example):
     graph = load(example)
     page = graph.of_type("CloudWatch::CompositeAlarm")[0]
-    aws.expect("cloudwatch", "describe_alarms", {"CompositeAlarms": [{"AlarmName": page.name}]})
+    aws.expect("cloudwatch", "describe_alarms", {"CompositeAlarms": [{"AlarmName": page.name, "StateValue": "ALARM"}]})
     assert list(status.firing(aws, graph)) == [{"name": page.title, "severity": "page", "since": None}]
 
 
 def test_the_page_shows_names_as_text_and_no_account():
     alarm = {"name": "<script>prod-123456789012 arn:aws:sns:x", "severity": "page", "since": None}
-    found = {"time": "now", "alarms": [alarm], "slos": [], "releases": [], "rollouts": [], "queues": []}
+    found = {
+        "time": "now",
+        "alarms": [alarm],
+        "slos": [],
+        "releases": [],
+        "rollouts": [],
+        "queues": [],
+        "killed_flags": [],
+    }
     assert "<td>&lt;script&gt;prod-… …</td>" in status_tables.page(found, "Bad")
 
 
 @pytest.mark.parametrize("history", ["Successfully executed action", "Failed to execute action"])
 def test_a_test_page_uses_an_alarm_of_its_own_and_removes_it(aws, example, history):
-    (topic,) = paging.topics(load(example), "page")
+    graph = load(example)
+    both = zip(graph.of_type("CloudWatch::CompositeAlarm"), ("OnCallPage", "OnCallTicket"), strict=False)
+    live = [{"AlarmName": alarm.name, "AlarmActions": [f"arn:aws:sns:::{topic}"]} for alarm, topic in both]
+    aws.expect("cloudwatch", "describe_alarms", {"CompositeAlarms": live})
+    (topic,) = paging.topics(aws, graph, "page")
     waiting = {"SubscriptionArn": "PendingConfirmation", "Protocol": "https", "Endpoint": "https://example.com/SECRET"}
     aws.expect("sns", "list_subscriptions_by_topic", {"Subscriptions": [waiting]}, TopicArn=topic)
     for operation, reply in [
@@ -82,7 +95,8 @@ def test_the_runbook_gives_budgets_commands_and_costs(command, example, tmp_path
     for expected in (
         "| 99.9% | 30 days | 43 min of total failure, or 25,920 requests |",
         "`safe-deploy dlq peek Prod CheckoutOrdersDeadLettersAC3A41A9`",
-        "`safe-deploy rollback Prod`",
+        "`safe-deploy rollback Prod PlaceOrder",
+        "`safe-deploy abort Prod Fulfil",
         r"Owner: \<b\>\[x\](y)",
         "| Composite alarms | 4 | $0.50 | $2.00 |",
     ):

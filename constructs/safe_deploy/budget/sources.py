@@ -87,6 +87,15 @@ def balancer_errors(dimensions: dict[str, str]) -> Queries:
     }
 
 
+def group_requests(balancer: str, groups: list[str]) -> Queries:
+    """As `total`, the requests that reach any of these target groups."""
+    counts = {
+        f"group{n}": Series("AWS/ApplicationELB", "RequestCount", {"LoadBalancer": balancer, "TargetGroup": group})
+        for n, group in enumerate(groups)
+    }
+    return {**counts, "total": " + ".join(counts)}
+
+
 def function_errors(dimensions: dict[str, str], wrapped: Alias | None = None) -> Queries:
     """A function's calls. Lambda counts a throttled call as neither an invocation nor an error.
 

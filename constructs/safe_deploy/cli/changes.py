@@ -41,7 +41,11 @@ def _abort(arguments: argparse.Namespace, session: "Session", graph: "Graph") ->
     if not found:
         report(arguments, {"stopped": []}, ["No rollout is under way. For one that has finished, use rollback."])
         return FOUND_SOMETHING
-    chosen = [choose("rollout", arguments.rollout, found, lambda each: [each.name])] if arguments.rollout else found
+    chosen = (
+        [choose("rollout", arguments.rollout, found, lambda each: [each.name, *each.other_names])]
+        if arguments.rollout
+        else found
+    )
     if not confirmed(arguments, *(f"Stop {each.name} ({each.id}), and return its traffic." for each in chosen)):
         return FINE
     problems = []
@@ -60,13 +64,13 @@ def _abort(arguments: argparse.Namespace, session: "Session", graph: "Graph") ->
 
 def _release(arguments: argparse.Namespace, graph: "Graph") -> "Release":
     from safe_deploy.ops.rollback import check_is_settled
-    from safe_deploy.ops.rollouts import title
+    from safe_deploy.ops.rollouts import names
     from safe_deploy.ops.stacks import choose
     from safe_deploy.template.functions import releases
 
     check_is_settled(graph.stacks[0])
     found = list(releases(graph).values())
-    return choose("released function", arguments.function, found, lambda each: [title(each), each.function.name])
+    return choose("released function", arguments.function, found, names)
 
 
 def _rollback(arguments: argparse.Namespace, session: "Session", graph: "Graph") -> int:
@@ -107,7 +111,7 @@ def _kill(arguments: argparse.Namespace, session: "Session", graph: "Graph") -> 
     switches = switch_for(graph, arguments.flag)
     plan = f"Give {arguments.flag} its deployed value." if arguments.undo else f"Turn {arguments.flag} off everywhere."
     if confirmed(arguments, plan):
-        killed = sorted({name for each in switches for name in each.set(session, killed=not arguments.undo)})
+        killed = sorted({name for each in switches for name in each.set(session, is_killed=not arguments.undo)})
         report(arguments, {"killed": killed}, [f"Killed flags, from the next read: {', '.join(killed) or 'none'}."])
     return FINE
 
@@ -117,7 +121,7 @@ def _test_page(arguments: argparse.Namespace, session: "Session", graph: "Graph"
     from safe_deploy.ops.session import OpsError
 
     severity = "ticket" if arguments.ticket else "page"
-    topics = paging.topics(graph, severity)
+    topics = paging.topics(session, graph, severity)
     if not topics:
         raise OpsError(f"no alarm in the stack sends a {severity} to a topic.")
     if not confirmed(arguments, *(f"Send a real {severity}, marked as a test, to {topic}." for topic in topics)):

@@ -21,7 +21,14 @@ def add_to(commands: Any) -> None:
     """Add the subcommands."""
     status = add_command(commands, "status", "show budgets, alarms, releases and queues", _status)
     status.add_argument("--watch", action="store_true", help="repeat until the stack's update and rollouts have ended")
-    status.add_argument("--html", type=Path, metavar="FILE", help="also write a page that is safe to publish")
+    status.add_argument(
+        "--html",
+        type=Path,
+        nargs="?",
+        const=Path("status.html"),
+        metavar="FILE",
+        help="also write a page that is safe to publish (default: status.html)",
+    )
     about = "write a runbook in Markdown from a template, offline"
     runbook = commands.add_parser("runbook", help=about, description=f"W{about[1:]}.")
     runbook.add_argument("path", nargs="?", default="cdk.out", help="a cloud assembly or a template (default: cdk.out)")
@@ -37,7 +44,7 @@ def _status(arguments: argparse.Namespace, session: "Session", graph: "Graph") -
     from safe_deploy.ops.stacks import deployed
 
     while True:
-        found = {"stack_status": graph.stacks[0].status} | status.status(session, graph, datetime.now(UTC))
+        found = status.status(session, graph, datetime.now(UTC))
         is_troubled = status.needs_attention(found)
         verdict = "Something needs attention" if is_troubled else "All is well"
         lines = [line for title, rows in status_tables.tables(found).items() for line in (title, *columns(rows), "")]

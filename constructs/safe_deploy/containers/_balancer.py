@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 import aws_cdk as cdk
-from aws_cdk import aws_ec2 as ec2, aws_elasticloadbalancingv2 as elb, aws_iam as iam, aws_s3 as s3
+from aws_cdk import aws_ec2 as ec2, aws_elasticloadbalancingv2 as elb, aws_iam as iam
 from constructs import Construct
 
+from safe_deploy._access_logs import log_bucket
 from safe_deploy._cdk import acknowledge, resource_of, stack_of
 from safe_deploy_runtime.health import READY
 
@@ -15,17 +16,7 @@ def new_listener(scope: Construct, vpc: ec2.IVpc, certificate_arn: str, public: 
     balancer = elb.ApplicationLoadBalancer(
         scope, "Balancer", vpc=vpc, internet_facing=public, drop_invalid_header_fields=True
     )
-    bucket = s3.Bucket(
-        scope,
-        "AccessLogs",
-        enforce_ssl=True,
-        block_public_access=s3.BlockPublicAccess.BLOCK_ALL,
-        encryption=s3.BucketEncryption.S3_MANAGED,
-        lifecycle_rules=[s3.LifecycleRule(expiration=cdk.Duration.days(90))],
-    )
-    acknowledge(
-        resource_of(bucket, s3.CfnBucket), {"AwsSolutions-S1": "The bucket holds nothing but access logs itself."}
-    )
+    bucket = log_bucket(scope, "AccessLogs")
     # CDK's log_access_logs needs the stack's Region at synth; this principal serves in all of them.
     bucket.add_to_resource_policy(
         iam.PolicyStatement(

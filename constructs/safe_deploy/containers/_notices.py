@@ -9,8 +9,10 @@ from safe_deploy._cdk import acknowledge, stack_of
 from safe_deploy.pager import Pager
 
 
-def notify(scope: Construct, pager: Pager, service_arn: str, alarms: Sequence[cloudwatch.CfnAlarm]) -> None:
-    """Pass on a failed deployment, and the alarm behind it. Those alarms fire only during a canary."""
+def notify(
+    scope: Construct, pager: Pager, service_arn: str, alarms: Sequence[cloudwatch.CfnAlarm], emergency: bool
+) -> None:
+    """Pass on a failed deployment and the alarm behind it, and under the override the start of one."""
     role = iam.Role(
         scope,
         "NoticesRole",
@@ -21,7 +23,7 @@ def notify(scope: Construct, pager: Pager, service_arn: str, alarms: Sequence[cl
         "Failed": {
             "source": ["aws.ecs"],
             "resources": [service_arn],
-            "detail": {"eventName": ["SERVICE_DEPLOYMENT_FAILED"]},
+            "detail": {"eventName": ["SERVICE_DEPLOYMENT_FAILED", *["SERVICE_DEPLOYMENT_IN_PROGRESS"] * emergency]},
         },
         "Stopped": {
             "source": ["aws.cloudwatch"],

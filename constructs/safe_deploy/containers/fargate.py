@@ -1,6 +1,7 @@
 """A container behind a load balancer, with ECS's own canary."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import aws_cdk as cdk
@@ -18,11 +19,12 @@ from constructs import Construct
 from safe_deploy import options
 from safe_deploy._alarms import OnCall, metric_alarm
 from safe_deploy._cdk import acknowledge, declare_traffic, resource_of, seconds
-from safe_deploy.budget import objective as objectives
+from safe_deploy._inventory import check_at_synth
+from safe_deploy.budget import objective as objectives, sources
 from safe_deploy.budget.objective import Objective
 from safe_deploy.budget.rollout import Rollout
 from safe_deploy.budget.target_groups import LARGEST_CANARY, GroupJudge
-from safe_deploy.containers import _balancer, _notices
+from safe_deploy.containers import _balancer, _checks, _notices
 from safe_deploy.pager import Pager
 from safe_deploy.release._emergency import is_emergency
 from safe_deploy.sli import Sli
@@ -43,6 +45,7 @@ class Fargate(Construct):
         certificate: For a new load balancer. Or pass `listener`.
         public: Whether a new balancer faces the internet. By default only the VPC can reach it.
         listener: Your own, with the `conditions` and `priority` of this service's rule on it.
+        subnets: Where tasks run, from which they must reach the image and the logs. By default the private ones.
         tasks: How many run. A release runs as many again.
         liveness_command: The container's health check. By default curl, wget or python3 gets /livez.
         rollout: A canary of up to 20%. By default 10% for 10 minutes.
@@ -75,10 +78,11 @@ class Fargate(Construct):
         public: bool = False,
         listener: elb.ApplicationListener | None = None,
         conditions: Sequence[elb.ListenerCondition] | None = None,
-        priority: int = 1000,
+        priority: int | None = None,
+        subnets: ec2.SubnetSelection | None = None,
         port: int = 8080,
         cpu: int = 256,
-        memory_mib: int = 512,
+        memory_mib: int | None = None,
         tasks: int = 2,
         environment: Mapping[str, str] | None = None,
         liveness_command: Sequence[str] | None = None,
@@ -97,31 +101,26 @@ class Fargate(Construct):
             raise options.OptionError(
                 "rollout", str(rollout), f"pass a Rollout.canary of up to {LARGEST_CANARY}% and 1,440 minutes."
             )
-        sizes = {"port": port, "cpu": cpu, "memory_mib": memory_mib, "tasks": tasks, "priority": priority}
-        for name, value in sizes.items():
-            options.whole(name, value, 1, {"port": 65_535, "priority": 50_000}.get(name, 250_000))
+        options.whole("port", port, 1, 65_535)
+        options.whole("tasks", tasks, 1, 5000)
+        memory_mib = _checks.memory_for(cpu, memory_mib)
         if not hasattr(image, "bind"):
             raise options.OptionError("image", image, "pass an aws_ecs.ContainerImage.")
-        network = vpc or (cluster.vpc if cluster else None)
-        if network is None:
-            raise options.OptionError("vpc", vpc, "pass a vpc, or your own cluster.")
-        if listener:
-            options.instance("listener", listener, elb.ApplicationListener, "pass a listener that this app defines.")
-            options.refuse_together("listener", "set it on yours.", certificate=certificate, public=public or None)
-            if not conditions:
-                raise options.OptionError("conditions", conditions, "say which of the listener's requests are its own.")
-        elif certificate is None:
-            raise options.OptionError("certificate", certificate, "pass one for HTTPS, or your own listener.")
+        network = _checks.network(vpc, cluster, subnets)
+        priority = _checks.rule_priority(listener, certificate, options.flag("public", public), conditions, priority)
         super().__init__(scope, id)
 
         self.listener = listener or _balancer.new_listener(
-            self, network, certificate.certificate_arn if certificate else "", options.flag("public", public)
+            self, network, certificate.certificate_arn if certificate else "", public
         )
         groups = [_balancer.target_group(self, name, network, port) for name in ("Blue", "Green")]
         rule = _balancer.production_rule(self, self.listener, groups, conditions, priority)
+        check_at_synth(self, lambda inventory: _checks.priority_taken(inventory, self.listener, priority))
+        emergency = is_emergency(self)
         balancer = self.listener.load_balancer
-        sli = Sli.load_balancer(balancer)
         balancer_name = dict(balancer.metrics.target_response_time().dimensions or {})["LoadBalancer"]
+        arrivals = sources.group_requests(balancer_name, [group.target_group_full_name for group in groups])
+        sli = replace(Sli.load_balancer(balancer), arrivals=arrivals)  # another service's traffic must not hide silence
         self.alarms = [
             metric_alarm(
                 self, group.node.id + name, each, "Rolls the release back: the canary does worse than the rest."
@@ -140,14 +139,16 @@ class Fargate(Construct):
             or ecs.Cluster(self, "Cluster", vpc=network, container_insights_v2=ecs.ContainerInsights.ENABLED),
             task_definition=self._task(image, port, cpu, memory_mib, environment, liveness_command),
             desired_count=tasks,
+            vpc_subnets=subnets,
+            assign_public_ip=subnets is not None and subnets.subnet_type == ec2.SubnetType.PUBLIC,
             min_healthy_percent=100,
             health_check_grace_period=cdk.Duration.minutes(2),
             circuit_breaker=ecs.DeploymentCircuitBreaker(enable=True, rollback=True),
-            **self._strategy(None if is_emergency(self) else rollout),
+            **self._strategy(None if emergency else rollout),
         )
         self._attach(groups, rule)
         declare_traffic(resource_of(self.service, ecs.CfnService), expected_rpm)
-        _notices.notify(self, pager, self.service.service_arn, self.alarms)
+        _notices.notify(self, pager, self.service.service_arn, self.alarms, emergency)
 
         shared: dict[str, Any] = {"pager": pager, "owner": owner, "runbook": runbook, "period_days": period_days}
         self.availability_slo = Slo(

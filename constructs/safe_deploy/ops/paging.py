@@ -5,25 +5,18 @@ import uuid
 from collections.abc import Callable
 from typing import Any
 
+from safe_deploy.ops.alarms import notifying
 from safe_deploy.ops.session import Session
-from safe_deploy.template import delivery
-from safe_deploy.template.alarms import alarms
 from safe_deploy.template.graph import Graph
 
 _POLLS = 30
 _WORDS = "TEST from safe-deploy test-page. Nothing is wrong."
 
 
-def topics(graph: Graph, severity: str) -> list[str]:
-    """The ARNs of the topics that the stack's alarms send pages, or tickets, to."""
-    found = (
-        each.symbol
-        for alarm in alarms(graph).values()
-        if any(action.severity == severity for action in delivery.actions(alarm))
-        for each in alarm.resource["AlarmActions"]
-        if ":sns:" in each.symbol
-    )
-    return sorted(set(found))
+def topics(session: Session, graph: Graph, severity: str) -> list[str]:
+    """The ARNs of the topics that the stack's alarms send pages, or tickets, to. They may be another stack's."""
+    found = (alarm["AlarmActions"] for _, each, alarm in notifying(session, graph) if each == severity)
+    return sorted({arn for actions in found for arn in actions if ":sns:" in arn})
 
 
 def send_test(session: Session, topic: str, sleep: Callable[[float], None] = time.sleep) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The rollouts under way in a stack, of functions, containers and flags, and how to stop each."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -24,11 +24,19 @@ class Rollout:
     planned_minutes: float | None
     stop: Callable[[], object]
     is_return: bool = False
+    other_names: Sequence[str] = ()
 
 
 def title(release: Release) -> str:
     """What to call a function's release."""
     return release.function.title
+
+
+def names(release: Release) -> list[str]:
+    """All that a user might call it: by its function, or by the construct that releases it."""
+    function, wanted = release.function, release.policy["DeploymentGroupName"].symbol
+    groups = filter(None, [release.graph.find("CodeDeploy::DeploymentGroup", wanted, release.alias)])
+    return [title(release), function.id, function.name, *(group.title for group in groups)]
 
 
 def deployment_ids(session: Session, release: Release, statuses: list[str]) -> list[str]:
@@ -52,7 +60,9 @@ def _functions(session: Session, graph: Graph) -> Iterator[Rollout]:
             info = codedeploy.get_deployment(deploymentId=id)["deploymentInfo"]
             stop = partial(codedeploy.stop_deployment, deploymentId=id, autoRollbackEnabled=True)
             is_return = info.get("creator") in ROLLBACKS
-            yield Rollout(title(release), id, info.get("createTime"), release.shift.length, stop, is_return)
+            yield Rollout(
+                title(release), id, info.get("createTime"), release.shift.length, stop, is_return, names(release)
+            )
 
 
 def _containers(session: Session, graph: Graph) -> Iterator[Rollout]:

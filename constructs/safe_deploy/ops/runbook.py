@@ -5,10 +5,11 @@ import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 
-from safe_deploy.template import delivery, functions
+from safe_deploy.template import apis, delivery, functions
 from safe_deploy.template.alarms import Alarm, alarms
 from safe_deploy.template.graph import Graph
 from safe_deploy.template.slos import declared_rpm, slos
+from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError
 
 _MONTH_MINUTES = 43_200
@@ -61,10 +62,27 @@ def _entry(graph: Graph, alarm: Alarm, stack: str) -> Iterator[str]:
     ).splitlines():
         yield from (_text(line), "")
     steps, subject = _steps(graph, alarm)
+    released = _released_behind(graph, alarm)
+    subjects = {"dlq peek": [subject], "dlq replay": [subject], "abort": released, "rollback": released}
     for number, (advice, command) in enumerate(steps, 1):
-        words = [*command.split(), stack, *([subject] if command.startswith("dlq") else [])]
+        words = [*command.split(), stack, *subjects.get(command, [])]
         shown = re.sub(r"[^ -~]|`", "?", shlex.join(words))
         yield f"{number}. {advice}" + (f": `safe-deploy {shown}`" if command else ".")
+
+
+def _released_behind(graph: Graph, alarm: Alarm) -> list[str]:
+    """The logical id of the released function that the alarm is about, if there is just one."""
+    found: set[Resource | None] = set()
+    for each in (alarm, *filter(None, alarm.children.values())):
+        for metric in each.metrics:
+            named, near = dict(metric.dimensions), alarm.resource
+            source = apis.find_door(graph, metric.dimensions, near) or graph.find(
+                "SQS::Queue", named.get("QueueName", ""), near
+            )
+            found |= {trigger.function for trigger in (functions.triggers(graph, source) if source else [])}
+            found.add(functions.find_function(graph, named.get("FunctionName", ""), near))
+    ids = [release.function.id for release in functions.releases(graph).values() if release.function in found]
+    return ids if len(ids) == 1 else []
 
 
 def _steps(graph: Graph, alarm: Alarm) -> tuple[list[tuple[str, str]], str]:

@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 def deployed(session: Session, name: str) -> Graph:
     """The stack called `name`, with its nested stacks."""
+    if not name.strip():  # AWS would take that for every stack
+        raise OpsError("the stack's name is empty.")
     return Graph(_family(session, name))
 
 
@@ -51,7 +53,10 @@ def _family(session: Session, name: str) -> Iterator[Stack]:
         match each.get("Metadata"):
             case {"SafeDeploy": {"RolledBack": policy}}:
                 each["UpdatePolicy"] = policy
-    parameters = {each["ParameterKey"]: each.get("ParameterValue") for each in described.get("Parameters", [])}
+    parameters = {
+        each["ParameterKey"]: each.get("ResolvedValue", each.get("ParameterValue"))
+        for each in described.get("Parameters", [])
+    }
     _, _, _, region, account, _ = arn.split(":", 5)
     yield Stack(
         name,

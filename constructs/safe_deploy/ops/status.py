@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
-from safe_deploy.ops import rollouts, versions
+from safe_deploy.ops import flags, rollouts, versions
+from safe_deploy.ops.alarms import notifying
 from safe_deploy.ops.dead_letters import dead_letter_queues, depth
 from safe_deploy.ops.session import Session
 from safe_deploy.ops.stacks import in_chunks
-from safe_deploy.template import delivery
-from safe_deploy.template.alarms import alarms
 from safe_deploy.template.functions import releases
 from safe_deploy.template.graph import Graph
 from safe_deploy.template.slos import slos
@@ -21,6 +20,8 @@ def status(session: Session, graph: Graph, now: datetime) -> dict[str, Any]:
     """A figure that is not known is None."""
     return {
         "time": now.isoformat(timespec="seconds"),
+        "stack_status": graph.stacks[0].status,
+        "killed_flags": [name for each in flags.kill_lists(graph).values() for name in flags.killed(session, each)],
         "slos": list(objectives(session, graph, now)),
         "alarms": list(firing(session, graph)),
         "releases": [
@@ -41,7 +42,9 @@ def status(session: Session, graph: Graph, now: datetime) -> dict[str, Any]:
 
 
 def needs_attention(found: dict[str, Any]) -> bool:
-    """Whether an alarm fires, a budget is spent or cannot be read, or there are dead letters."""
+    """Whether the last deploy failed, an alarm fires, a budget is spent or unreadable, or there are dead letters."""
+    if "ROLLBACK" in found["stack_status"] or "FAILED" in found["stack_status"]:
+        return True
     spent = any(each["problem"] or (each["budget_left"] or 0) < 0 for each in found["slos"])
     return bool(found["alarms"]) or spent or any(each["holds_failures"] and each["waiting"] for each in found["queues"])
 
@@ -89,18 +92,10 @@ def _values(session: Session, queries: list[Row], now: datetime, minutes: int) -
 
 def firing(session: Session, graph: Graph) -> Iterator[Row]:
     """The alarms in ALARM, of those that tell a person."""
-    heard = {alarm.resource.name: alarm for alarm in alarms(graph).values() if delivery.actions(alarm)}
-    for names in in_chunks(list(heard), 100):
-        pages = session.client("cloudwatch").get_paginator("describe_alarms")
-        for page in pages.paginate(AlarmNames=names, AlarmTypes=["MetricAlarm", "CompositeAlarm"], StateValue="ALARM"):
-            for each in [*page.get("MetricAlarms", []), *page.get("CompositeAlarms", [])]:
-                alarm = heard[each["AlarmName"]]
-                since = each.get("StateUpdatedTimestamp")
-                yield {
-                    "name": alarm.resource.title,
-                    "severity": delivery.actions(alarm)[0].severity,
-                    "since": since and since.isoformat(timespec="minutes"),
-                }
+    for name, severity, alarm in notifying(session, graph):
+        if alarm["StateValue"] == "ALARM":
+            since = alarm.get("StateUpdatedTimestamp")
+            yield {"name": name, "severity": severity, "since": since and since.isoformat(timespec="minutes")}
 
 
 def queues(session: Session, graph: Graph, now: datetime) -> Iterator[Row]:

@@ -19,8 +19,9 @@ def tables(found: dict[str, Any]) -> Tables:
         "Releases": [("Function", "Versions")],
         "Rollouts under way": [("Rollout", "Progress")],
         "Queues": [("Queue", "Waiting", "In flight", "Oldest")],
+        "Killed flags": [("Flag",), *((name,) for name in found["killed_flags"])],
     }
-    slos, alarms, releases, rollouts, queues = made.values()
+    slos, alarms, releases, rollouts, queues, _ = made.values()
     forms = {"attainment": "{:.6g}%", "budget_left": "{:.0%}", "burn_rate": "{:.1f}x", "hours_left": "{:,.1f} h"}
     for each in found["slos"]:
         name = each["name"] + _shown(each["problem"], " (cannot be read: {})", "")

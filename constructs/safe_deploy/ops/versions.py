@@ -38,9 +38,10 @@ def history(session: Session, release: Release) -> list[Step]:
         id = info["deploymentId"]
         for target_id in codedeploy.list_deployment_targets(deploymentId=id).get("targetIds", []):
             target = codedeploy.get_deployment_target(deploymentId=id, targetId=target_id)["deploymentTarget"]
-            versions = target["lambdaTarget"]["lambdaFunctionInfo"]
-            old, new = int(versions["currentVersion"]), int(versions["targetVersion"])
-            steps.append(Step(old, new, info["status"] == "Succeeded"))
+            versions = target["lambdaTarget"].get("lambdaFunctionInfo", {})
+            old, new = versions.get("currentVersion", ""), versions.get("targetVersion", "")
+            if old.isdecimal() and new.isdecimal():  # one that failed early may not say
+                steps.append(Step(int(old), int(new), info["status"] == "Succeeded"))
     return steps
 
 

@@ -16,11 +16,11 @@ from constructs import Construct
 
 from safe_deploy import options
 from safe_deploy._alarms import OnCall
-from safe_deploy._cdk import acknowledge, declare_traffic, node_of, resource_of, seconds, stack_of, warn
+from safe_deploy._cdk import acknowledge, declare_traffic, resource_of, seconds, stack_of, warn
 from safe_deploy.budget import objective as objectives, sources
 from safe_deploy.budget.objective import Objective
 from safe_deploy.budget.queueing import QueuePlan
-from safe_deploy.kit import add_kit, can_take_kit, has_kit
+from safe_deploy.kit import add_kit, can_take_kit, has_kit, tell
 from safe_deploy.pager import Pager
 from safe_deploy.queues._alarms import QueueAlarms
 from safe_deploy.queues._existing import ExistingQueues, is_fifo
@@ -179,7 +179,7 @@ class WorkQueue(Construct):
         self._needs_producer = bool(recovery.shards or recovery.max_backlog)
         self._variable = variable_for(id), self._settings(plan, recovery)
         if has_kit(worker):
-            self._tell(worker)
+            tell(worker, self, self.environment)
             self.dead_letter_queue.grant_send_messages(worker)  # for a last attempt, with its error
         self.freshness_slo = None
         if recovery.freshness:
@@ -203,28 +203,12 @@ class WorkQueue(Construct):
         """Let `grantee` send messages. A function is also told what the kit's `Producer` needs to know."""
         for shard in self.shards:
             shard.grant_send_messages(grantee)
-        if isinstance(grantee, lambda_.Function):
-            if self._needs_producer and can_take_kit(grantee.runtime):
-                add_kit(grantee)
-            self._tell(grantee)
+        tell(grantee, self, self.environment, with_kit=self._needs_producer)
 
     @property
     def environment(self) -> dict[str, str]:
         """What a container needs in its environment to use the kit's `Producer` with this queue."""
         return dict([self._variable])
-
-    def _tell(self, function: lambda_.Function) -> None:
-        name, value = self._variable
-        mark = node_of(function).try_find_child(name)
-        if isinstance(mark, _Told) and mark.queue is not self:
-            raise options.OptionError(
-                "id",
-                self.node.id,
-                f"{function.node.path} knows another queue by that name already. Give them different ids.",
-            )
-        if mark is None:
-            _Told(function, name, self)
-            function.add_environment(name, value)
 
     def _settings(self, plan: QueuePlan, recovery: Recovery) -> str:
         stack = stack_of(self)
@@ -281,11 +265,3 @@ class WorkQueue(Construct):
             "deadLetterTargetArn": self.dead_letter_queue.queue_arn,
             "maxReceiveCount": plan.max_receives,
         }
-
-
-class _Told(Construct):
-    """Marks a function with the queue that one of its variables describes."""
-
-    def __init__(self, function: lambda_.Function, variable: str, queue: WorkQueue) -> None:
-        super().__init__(function, variable)
-        self.queue = queue

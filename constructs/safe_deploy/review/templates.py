@@ -9,7 +9,7 @@ from safe_deploy.template.graph import Graph
 from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError
 
-_MAKE_IT_CHECKABLE = "Check it by hand, or give the review more: --parameter NAME=VALUE, or the whole cloud assembly."
+_MAKE_IT_CHECKABLE = "Check it by hand, or give the review more: --rpm, --parameter, or the whole cloud assembly."
 
 
 def review_templates(graph: Graph, rpm: float | None = None) -> list[Finding]:

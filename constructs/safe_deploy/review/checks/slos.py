@@ -7,7 +7,7 @@ from safe_deploy.review.checks import _probes
 from safe_deploy.review.checks._context import Context, Faults, notifiers, span
 from safe_deploy.review.checks.alarms import mean_of_ratios
 from safe_deploy.review.findings import Fault
-from safe_deploy.template.alarms import Alarm, Metric
+from safe_deploy.template.alarms import Alarm, Metric, by_dimension
 from safe_deploy.template.slos import Slo, declared_rpm, slos, slos_by_metric
 from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError
@@ -118,6 +118,10 @@ def notices_silence(context: Context, resource: Resource) -> Faults:
         return
     # A sibling metric will do: an API's request count covers its latency SLO too.
     streams = [each._replace(name=name) for each in slo.metrics for name in (each.name, *_probes.TOTALS)]
+    # So will the requests of a target group behind its balancer.
+    balancers = {pair for each in slo.metrics for pair in each.dimensions if pair[0] == "LoadBalancer"}
+    behind = [alarm for pair in balancers for alarm in by_dimension(context.graph).get(pair, [])]
+    streams += [metric for alarm in behind for metric in alarm.metrics if metric.name == "RequestCount"]
     if not any(_probes.fires_with(alarm, lambda _: math.nan) for alarm in context.heard(streams, resource)):
         yield Fault(
             "no-traffic-unwatched",

@@ -1,0 +1,129 @@
+"""What calls a released function, and whether its failures can be seen."""
+
+import aws_cdk as cdk
+import pytest
+from aws_cdk import (
+    aws_apigateway as apigateway,
+    aws_events as events,
+    aws_events_targets as targets,
+    aws_iam as iam,
+    aws_lambda as lambda_,
+    aws_lambda_event_sources as event_sources,
+    aws_logs as logs,
+    aws_scheduler as scheduler,
+    aws_scheduler_targets as scheduler_targets,
+    aws_sqs as sqs,
+)
+
+from safe_deploy import Sli
+from support import (
+    NODE,
+    function,
+    new_stack,
+    props,
+    release,
+    resources,
+    seconds,
+    template,
+)
+
+TRIGGERS = {
+    "api": lambda stack, target: apigateway.LambdaRestApi(stack, "Door", handler=target),
+    "queue": lambda stack, target: target.add_event_source(
+        event_sources.SqsEventSource(sqs.Queue(stack, "Jobs"), report_batch_item_failures=True)
+    ),
+    "schedule": lambda stack, target: scheduler.Schedule(
+        stack,
+        "Tick",
+        schedule=scheduler.ScheduleExpression.rate(seconds(60)),
+        target=scheduler_targets.LambdaInvoke(target),
+    ),
+    "url": lambda stack, target: target.add_function_url(),
+    "rule": lambda stack, target: events.Rule(
+        stack, "Tick", schedule=events.Schedule.rate(seconds(60)), targets=[targets.LambdaFunction(target)]
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", TRIGGERS)
+def test_a_trigger_must_call_the_alias(kind):
+    bad, good = new_stack(), new_stack()
+    TRIGGERS[kind](bad, release(bad).function)
+    TRIGGERS[kind](good, release(good).alias)
+    assert template(good)
+    with pytest.raises(RuntimeError, match="calls Test/Fn directly"):
+        template(bad)
+
+
+def test_a_direct_trigger_can_be_acknowledged(stack):
+    fn = release(stack).function
+    TRIGGERS["rule"](stack, fn)
+    cdk.Validations.of(fn).acknowledge(
+        cdk.Acknowledgment(id="SafeDeploy::trigger-bypasses-canary", reason="keeps it warm")
+    )
+    assert resources(stack, "Events::Rule")
+
+
+def test_async_settings_on_the_function_alone_are_refused(stack):
+    release(stack, function(stack, retry_attempts=0))
+    with pytest.raises(RuntimeError, match=r"apply to \$LATEST"):
+        template(stack)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        (
+            lambda s: {
+                "logging_format": lambda_.LoggingFormat.JSON,
+                "application_log_level_v2": lambda_.ApplicationLogLevel.WARN,
+            },
+            "log level WARN",
+        ),
+        (
+            lambda s: {"log_group": logs.LogGroup(s, "Logs", log_group_class=logs.LogGroupClass.INFREQUENT_ACCESS)},
+            "extracts no metrics",
+        ),
+        (
+            lambda s: {"role": iam.Role(s, "Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))},
+            "cannot write logs",
+        ),
+    ],
+)
+def test_logging_that_drops_the_metrics_is_refused(stack, settings, cause):
+    release(stack, function(stack, **settings(stack)))
+    with pytest.raises(RuntimeError, match=cause):
+        template(stack)
+
+
+def test_a_role_may_get_its_logging_from_a_grant(stack):
+    role = iam.Role(stack, "Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))
+    logs.LogGroup(stack, "Logs").grant_write(role)
+    assert release(stack, function(stack, role=role)).wrapped
+    assert template(stack)
+
+
+def test_a_trigger_on_another_alias_that_follows_each_version_is_refused(stack):
+    TRIGGERS["api"](stack, release(stack).function.add_alias("prod"))
+    with pytest.raises(RuntimeError, match="calls Test/Fn/Aliasprod directly"):
+        template(stack)
+
+
+def test_a_mapping_that_would_delete_failed_records_is_refused(stack):
+    release(stack).alias.add_event_source(event_sources.SqsEventSource(sqs.Queue(stack, "Jobs")))
+    with pytest.raises(RuntimeError, match="report_batch_item_failures=True"):
+        template(stack)
+
+
+@pytest.mark.parametrize("kind", ["api", "queue", "url"])
+def test_without_the_wrapper_a_front_door_must_be_watched(stack, kind):
+    TRIGGERS[kind](stack, release(stack, function(stack, runtime=NODE)).alias)
+    with pytest.raises(RuntimeError, match=r"never roll it back\. Call release\.watch"):
+        template(stack)
+
+
+def test_a_watched_function_url_is_accepted(stack):
+    made = release(stack, function(stack, runtime=NODE))
+    made.alias.add_function_url()
+    made.watch(Sli.function_url(made.alias))
+    assert "Url5xxCount" in str(props(stack, "CloudWatch::Alarm", "ReleaseDoor1Gross"))
