@@ -14,7 +14,7 @@ from safe_deploy.review.templates import review_templates
 from safe_deploy.template.load import load
 from safe_deploy.testing import Drill, Outage, Release
 from stacks.storefront import StorefrontStack
-from support import CERTIFICATE, ROOT, props, resources, template, text
+from support import CERTIFICATE, ROOT, props, resources, template
 
 
 @pytest.fixture(scope="module")
@@ -107,10 +107,20 @@ def test_an_slo_that_counts_probes_is_found(shop):
     assert "probes-flatter-slo" in faults(shop)
 
 
-def test_a_stopped_release_opens_a_ticket_through_the_pagers_key(shop):
-    (trigger,) = props(shop, "CodeDeploy::DeploymentGroup")["TriggerConfigurations"]
-    assert (text(trigger["TriggerTargetArn"]), "DeploymentStop" in trigger["TriggerEvents"]) == ("<OnCallTicket>", True)
-    assert "kms:GenerateDataKey" in str(props(shop, "IAM::Policy", "ShopApiReleaseNotices"))
+def test_a_stopped_release_opens_a_ticket_only_if_codedeploy_may_use_the_pagers_key(shop):
+    assert Drill(shop).run(Release(0.2), "Api/Release").ticketed(within_minutes=10) == 1
+    props(shop, "IAM::Policy", "ShopApiReleaseNotices")["PolicyDocument"]["Statement"].pop()
+    assert Drill(shop).run(Release(0.2), "Api/Release").ticketed(within_minutes=10) == 0
+    assert faults(shop) == {"rollout-notice-blocked"}
+
+
+def test_a_freeze_stops_a_release_below_its_share_and_every_one_if_it_cannot_read(shop):
+    def refused(left):
+        return Drill(shop).run(Release(budget_left=left), "Api/Release").rolled_back(within_minutes=0)
+
+    assert (refused(0.09), refused(0.11)) == (1, 0)
+    props(shop, "IAM::Policy", "ShopApiReleaseFreeze")["PolicyDocument"]["Statement"].pop(0)
+    assert (refused(1), faults(shop)) == (1, {"freeze-never-lifts"})
 
 
 def test_the_web_app_serves_without_appconfig_and_stops_when_told():

@@ -90,7 +90,12 @@ def test_an_export_opens_as_editors_save_it(tmp_path, saved):
 
 @pytest.mark.parametrize(
     ("saved", "says"),
-    [(f"{LINE}\n{LINE}", "line 2 repeats"), ('{"id": 1, "body": {}}', "must be a string"), ("{\n", "line 1")],
+    [
+        (f"{LINE}\n{LINE}", "line 2 repeats"),
+        ('{"id": 1, "body": {}}', "must be a string"),
+        ("{\n", "line 1"),
+        ("", "is empty"),
+    ],
 )
 def test_a_broken_export_is_refused_with_its_line(tmp_path, saved, says):
     (tmp_path / "a").write_text(saved)

@@ -39,6 +39,7 @@ class Release:
     """A new version has `fault` on `rate` of its requests. By default it is a good one.
 
     The old version has been failing `old_rate` of its own for an hour, and an `outage` may strike both.
+    `budget_left` is the share of the error budget that a freeze finds.
     """
 
     rate: float = 0
@@ -46,9 +47,11 @@ class Release:
     fault: Fault = "error"
     old_rate: float = 0
     outage: Outage | None = None
+    budget_left: float = 1
 
     def __post_init__(self) -> None:
         options.number("rate", self.rate, 0, 1)
+        options.number("budget_left", self.budget_left, -1000, 1)
         options.number("old_rate", self.old_rate, 0, 1)
         options.instance(
             "outage", self.outage or Outage(), Outage, "pass an Outage, such as Outage(0.3, minutes=3, start=2)."

@@ -45,6 +45,6 @@ def _timeline(outcome: Outcome) -> dict[str, Any]:
         "end": text.span(end),
         "marks": [
             {"name": name, "x": round(min(minute / end, 1) * _WIDTH, 1), "when": text.span(minute)}
-            for name, minute in marks.items()
+            for name, minute in reversed(marks.items())  # so that a rollback is drawn over its own ticket
         ],
     }

@@ -8,11 +8,11 @@ import numpy as np
 from safe_deploy.drill import incidents
 from safe_deploy.drill.calls import Calls, Rates
 from safe_deploy.drill.cloudwatch import ALARM, OK, CloudWatch
-from safe_deploy.drill.outcome import Outcome
+from safe_deploy.drill.outcome import Notification, Outcome
 from safe_deploy.drill.publishers import Published
 from safe_deploy.drill.scene import Scene, share
 from safe_deploy.drill.timeline import Array
-from safe_deploy.template import functions
+from safe_deploy.template import announcements, functions
 from safe_deploy.template.alarms import Alarm
 from safe_deploy.template.functions import Release, Shift
 from safe_deploy.template.rollouts import AnyRelease, ContainerRelease, FlagRelease
@@ -39,10 +39,11 @@ def simulate(scene: Scene, release: AnyRelease, incident: incidents.Release) -> 
     guarded = not isinstance(release, Release) or bool(scene.target.callee and scene.target.callee.alias)
     planned = _weights(shift if guarded else Shift(100, 0), timeline.starts)
     new, old = split(planned)
+    is_refused = (incident.fault == "import" and _imports_first(release)) or _is_frozen(release, incident)
     if not guarded:
         notes.append("Its trigger calls the function directly, so the new code gets all of this traffic at once.")
         stop = np.full(timeline.runs, np.inf)
-    elif incident.fault == "import" and _imports_first(release):
+    elif is_refused:
         stop = np.zeros(timeline.runs)
     else:
         per_minute = release.probes_per_minute if isinstance(release, Release) else 0
@@ -50,7 +51,7 @@ def simulate(scene: Scene, release: AnyRelease, incident: incidents.Release) -> 
         sent = np.rint(per_minute * timeline.widths * timeline.during(1, shift.length)).astype(np.int64)
         probes = split(planned, np.broadcast_to(sent, arrivals.shape)) if per_minute else ()
         stop = _first_alarm(scene, release, new, old, probes)
-    rolls_back = release.rolls_back or (incident.fault == "import" and _imports_first(release))
+    rolls_back = release.rolls_back or is_refused
     if not rolls_back and np.isfinite(stop).any():
         notes.append("An alarm stops the deployment, but it is not set to roll back on one.")
 
@@ -67,6 +68,14 @@ def simulate(scene: Scene, release: AnyRelease, incident: incidents.Release) -> 
         "Traffic on the new version (%)": 100 * weight,
     }
     outcome = scene.conclude(_publish(scene, new, old), (new, old), curves, stop if rolls_back else None)
+    if isinstance(release, Release) and np.isfinite(stop).any():
+        try:
+            outcome.notifications += [
+                Notification(release.group.title, topic.title, "ticket", stop, np.isfinite(stop), obstacle)
+                for topic, obstacle in announcements.stop_notices(release)
+            ]
+        except UnresolvedError as error:
+            notes.append(f"Its rollout notices are not checked: {error}.")
     outcome.notes += notes
     outcome.stop_minute = stop
     return outcome
@@ -113,6 +122,12 @@ def _firing(release: AnyRelease, alarm: Alarm | None, during: CloudWatch, before
     return firing
 
 
+def _is_frozen(release: AnyRelease, incident: incidents.Release) -> bool:
+    if not isinstance(release, Release) or (below := announcements.freeze_below(release)) is None:
+        return False
+    return incident.budget_left < below or announcements.freeze_is_stuck(release)
+
+
 def _imports_first(release: AnyRelease) -> bool:
     """Whether a version that cannot start is stopped before it gets traffic."""
     if not isinstance(release, Release):
@@ -131,8 +146,6 @@ def _unmodelled_hooks(release: Release) -> list[str]:
         ours = hook and hook["Handler"].symbol == functions.HOOK
         if hook and ours and functions.variable(hook, "SMOKE_EVENTS"):
             notes.append("Smoke events are not modelled: they are taken to pass, unless the bundle cannot load.")
-        if hook and ours and functions.variable(hook, "FREEZE_SLO"):
-            notes.append("The budget freeze is not modelled: enough budget is taken to be left.")
         if functions.variable(hook, "USER_HOOK") if hook and ours else release.policy[f"{when}AllowTrafficHook"]:
             notes.append(f"What the {when}AllowTraffic hook checks is not modelled: it is taken to catch nothing.")
     return notes

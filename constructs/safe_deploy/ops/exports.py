@@ -67,12 +67,14 @@ class Edits:
             raise OpsError(f"cannot read {path}: {error.strerror}.") from None
         except UnicodeDecodeError:
             raise OpsError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        if not self.count:
+            raise OpsError(f"{path} is empty. Export the queue again.")
 
     def _add(self, line: str, where: str) -> None:
         try:
             fields = json.loads(line)
-            if fields.get("format", _FORMAT) != _FORMAT:
-                raise OpsError(f"{where} has the format {fields['format']!r}. Upgrade cdk-safe-deploy to read it.")
+            if str(fields.get("format", _FORMAT)) != str(_FORMAT):
+                raise OpsError(f"{where} has the format {fields['format']!r}. This version reads only {_FORMAT}.")
             if not isinstance(fields["body"], str) or not fields["body"]:
                 raise OpsError(
                     f"{where}: the body must be a string that is not empty. "

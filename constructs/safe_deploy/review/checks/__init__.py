@@ -57,6 +57,8 @@ CHECKS: dict[str, list[Check]] = {
         *releases.CHECKS,
         functions.unique_alias,
         limits.probes_stay_out_of_slos,
+        limits.freeze_can_lift,
+        limits.notices_arrive,
     ],
     "Lambda::EventInvokeConfig": [functions.async_settings_apply],
     "Lambda::EventSourceMapping": [queues.reports_failures, queues.fits_concurrency, readiness.first_limit],

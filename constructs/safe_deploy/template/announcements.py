@@ -1,0 +1,37 @@
+"""Who hears of a release that is stopped, and the budget freeze that may stop one."""
+
+from collections.abc import Iterator
+
+from safe_deploy.template import functions
+from safe_deploy.template.functions import Release
+from safe_deploy.template.roles import role_allows
+from safe_deploy.template.stack import Resource
+
+_REPORT = "application-signals:BatchGetServiceLevelObjectiveBudgetReport"
+
+
+def stop_notices(release: Release) -> Iterator[tuple[Resource, str | None]]:
+    """Each topic in the templates that is told of a stopped deployment, and what keeps word from it."""
+    graph, group = release.graph, release.group
+    for trigger in group["TriggerConfigurations"]:
+        topic = graph.find("SNS::Topic", trigger["TriggerTargetArn"].symbol, group)
+        if topic and {"DeploymentStop", "DeploymentRollback"} & {each.text() for each in trigger["TriggerEvents"]}:
+            needed = ["sns:Publish", *["kms:GenerateDataKey"] * bool(topic["KmsMasterKeyId"])]
+            lacking = [each for each in needed if not role_allows(graph, group["ServiceRoleArn"].symbol, each, group)]
+            yield topic, f"CodeDeploy's role lacks {lacking[0]}" if lacking else None
+
+
+def freeze_below(release: Release) -> float | None:
+    """The share of the budget under which its hook refuses a release, if it has a freeze."""
+    hook = release.hook("Before")
+    return (
+        functions.variable(hook, "FREEZE_BELOW").number() if hook and functions.variable(hook, "FREEZE_SLO") else None
+    )
+
+
+def freeze_is_stuck(release: Release) -> bool:
+    """Whether the hook may not read the budget, and so refuses every release."""
+    hook = release.hook("Before")
+    if hook is None or freeze_below(release) is None:
+        return False
+    return not role_allows(release.graph, hook["Role"].symbol, _REPORT, hook)
