@@ -29,7 +29,7 @@ class Inventory:
         index = self._index(kind, attribute)
         return [resource for value in dict.fromkeys(values) for resource in index.get(value, [])]
 
-    def in_stack(self, stack: cdk.Stack, *kinds: type[cdk.CfnResource]) -> list[cdk.CfnResource]:
+    def in_stack(self, stack: cdk.Stack, *kinds: type[R]) -> list[R]:
         """The resources of these kinds in one stack."""
         return [resource for kind in kinds for resource in self.where(kind, "stack", identity(stack))]
 

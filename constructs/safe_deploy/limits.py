@@ -7,7 +7,7 @@ from constructs import Construct
 
 from safe_deploy import options
 from safe_deploy._alarms import OnCall
-from safe_deploy._cdk import identity, stack_of
+from safe_deploy._cdk import stack_of
 from safe_deploy._inventory import Inventory, check_at_synth
 from safe_deploy._names import label
 from safe_deploy.budget.metric_math import Rule, Series
@@ -41,8 +41,7 @@ class Limits(Construct):
 
     def _check_reservations(self, inventory: Inventory) -> Iterator[str]:
         wanted = (
-            each.reserved_concurrent_executions
-            for each in inventory.where(lambda_.CfnFunction, "stack", identity(stack_of(self)))
+            each.reserved_concurrent_executions for each in inventory.in_stack(stack_of(self), lambda_.CfnFunction)
         )
         reserved = sum(each for each in wanted if each and not options.is_token(each))
         if reserved and reserved > min(self._quota - _UNRESERVED, 0.8 * self._quota):

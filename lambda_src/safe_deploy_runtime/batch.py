@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
+import safe_deploy_runtime as kit  # kit.log loads on first use, which keeps Powertools out of a healthy cold start
 from safe_deploy_runtime import batch_writes, deadlines, messages, queue_settings, sli
 from safe_deploy_runtime.entrypoints import Context, lambda_deadline
 from safe_deploy_runtime.errors import PartialFailureError, finished
@@ -120,7 +121,7 @@ class Batch:
         try:
             batch_writes.send_messages(self._sqs, self._settings.url(queue), entries.values())
         except PartialFailureError as error:
-            _log().warning("%s; those stay in their queue", error)
+            kit.log.warning("%s; those stay in their queue", error)
             unsent = {id(entry) for entry in error.unsent}
             return {message_id for message_id, entry in entries.items() if id(entry) not in unsent}
         return set(entries)
@@ -142,7 +143,7 @@ class Batch:
                 with sli.tracing(record.get("attributes", {}).get("AWSTraceHeader")):
                     finished(handle(record))
             except Exception as error:
-                _log().exception("message %s failed", record["messageId"])
+                kit.log.exception("message %s failed", record["messageId"])
                 failed.append((record, error))
                 blocked_groups.update(filter(None, [group]))
             slowest = max(slowest, clock.now() - started)
@@ -212,7 +213,7 @@ def hide(sqs: Any, queue_url: str, waits: list[tuple[Record, float]]) -> None:
         except Exception as error:
             problems = error
         if problems:
-            _log().warning("could not change a visibility timeout: %s", problems)
+            kit.log.warning("could not change a visibility timeout: %s", problems)
 
 
 @lru_cache(maxsize=10_000)
@@ -222,9 +223,3 @@ def _bucket(queue: str | None, tenant: str, rate: float) -> TokenBucket:
 
 def _describe(error: Exception) -> str:
     return f"{type(error).__name__}: {error}".encode("unicode_escape").decode()[:300]
-
-
-def _log() -> Any:
-    from safe_deploy_runtime.logs import log
-
-    return log

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Generic, NoReturn, TypedDict, TypeVar, Unpack
 
+import safe_deploy_runtime as kit  # kit.log loads on first use, which keeps Powertools out of a healthy cold start
 from safe_deploy_runtime import deadlines, sli
 from safe_deploy_runtime.breaker import Breaker, State, Ticket
 from safe_deploy_runtime.errors import DeadlineError, RequestError, UnavailableError, check_positive, finished
@@ -83,7 +84,7 @@ class Dependency(Generic[F]):
                 raise
             sli.note(f"Degraded.{self.name}", error if isinstance(error, RequestError) else type(error).__name__)
             if not isinstance(error, UnavailableError | DeadlineError):
-                _log().exception("%s raised, so its fallback is used", self.name)
+                kit.log.exception("%s raised, so its fallback is used", self.name)
             return self._fallback()
 
     def _guarded(self, call: Callable[[], T]) -> T:
@@ -122,16 +123,10 @@ class Dependency(Generic[F]):
             raise
         finally:
             if changed := self._breaker.record(ticket, healthy, due.clock.now()):
-                _log().warning("the breaker of %s is %s", self.name, changed)
+                kit.log.warning("the breaker of %s is %s", self.name, changed)
 
 
 def _is_refusal(error: Exception) -> bool:
     """Whether it is a 3xx or 4xx from requests or urllib, which both raise it as an `OSError`."""
     status = getattr(getattr(error, "response", None), "status_code", None) or getattr(error, "code", None)
     return isinstance(error, OSError) and status in range(300, 500) and status != 429
-
-
-def _log() -> Any:
-    from safe_deploy_runtime.logs import log  # on first use, to keep Powertools out of a healthy cold start
-
-    return log

@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import math
 import os
-import re
 import threading
 from functools import cached_property
 from typing import Any
 
 from safe_deploy_runtime import deadlines
 from safe_deploy_runtime.retries import apart, once
+from safe_deploy_runtime.variables import variable_name
 
 _POLL_SECONDS = 15  # the shortest that AppConfig allows
 _READ_SECONDS = 1
@@ -19,7 +19,7 @@ _READ_SECONDS = 1
 
 def variable_for(name: str) -> str:
     """The variable for the flags that were added under the construct id `name`."""
-    return "SAFE_DEPLOY_FLAGS_" + re.sub(r"[^A-Z0-9]", "_", name.upper())
+    return variable_name("SAFE_DEPLOY_FLAGS_", name)
 
 
 class Flags:

@@ -17,7 +17,7 @@ from botocore.config import Config
 from safe_deploy_runtime.outcome import Call
 
 _REPORTING_SECONDS = 30  # kept back from the checks
-_ROLLBACKS = ("codeDeployRollback", "CloudFormationRollback")
+ROLLBACKS = ("codeDeployRollback", "CloudFormationRollback")
 
 _QUICK = Config(connect_timeout=2, read_timeout=5, retries={"mode": "standard", "total_max_attempts": 3})
 
@@ -54,7 +54,7 @@ def handler(event: dict[str, str], context: Any) -> None:
 def _is_return(codedeploy: Any, deployment_id: str) -> bool | None:
     """Whether traffic is going back to an older version. None if that cannot be learned."""
     try:
-        if codedeploy.get_deployment(deploymentId=deployment_id)["deploymentInfo"].get("creator") in _ROLLBACKS:
+        if codedeploy.get_deployment(deploymentId=deployment_id)["deploymentInfo"].get("creator") in ROLLBACKS:
             return True
         target_id = codedeploy.list_deployment_targets(deploymentId=deployment_id)["targetIds"][0]
         target = codedeploy.get_deployment_target(deploymentId=deployment_id, targetId=target_id)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
+
+from safe_deploy_runtime.variables import variable_name
 
 PREFIX = "SAFE_DEPLOY_QUEUE_"
 
@@ -37,7 +38,7 @@ class QueueSettings(NamedTuple):
 
 def variable_for(name: str) -> str:
     """The variable for the queue that was added under the construct id `name`."""
-    return PREFIX + re.sub(r"[^A-Z0-9]", "_", name.upper())
+    return variable_name(PREFIX, name)
 
 
 def named(name: str) -> QueueSettings:

@@ -127,3 +127,11 @@ def test_stopping_returns_the_traffic_and_leaves_a_rollback_alone(aws, graph):
     aws.expect("codedeploy", "stop_deployment", {}, deploymentId="d-1", autoRollbackEnabled=True)
     aws.expect("ecs", "stop_service_deployment", {}, serviceDeploymentArn="arn/1", stopType="ROLLBACK")
     assert [each.is_return or each.stop() for each in rollouts.under_way(aws, graph)] == [{}, True, {}]
+
+
+def test_watch_repeats_until_the_rollout_has_ended(shop, command, monkeypatch):
+    polls = [[rollouts.Rollout("Shop", "d-1", None, 10, print)], []]
+    monkeypatch.setattr(rollouts, "under_way", lambda *_: polls.pop(0))
+    monkeypatch.setattr("safe_deploy.cli.status._WATCH_SECONDS", 0)
+    code, said = command("status", shop.stack, "--watch")
+    assert (code, said.count("Rollouts under way"), said.count("All is well")) == (0, 1, 2)

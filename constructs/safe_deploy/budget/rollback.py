@@ -106,8 +106,7 @@ class Judge:
     def _two_windows(self, name: str, counts: Queries) -> dict[str, Rule]:
         """A short window for gross faults, and a long one for subtle ones."""
         rollout, budget, short = self.rollout, self.objective.budget, self._short_window
-        # A window over many linear steps could not tell which share of the traffic a shared outage met.
-        long = 60 * (min(rollout.minutes, max(4, 2 * rollout.step_minutes)) if rollout.is_linear else rollout.minutes)
+        long = 60 * _long_minutes(rollout)
         return {
             f"{name}Gross": Rule(against_old(counts, rollout, max(budget, GROSS_RATE), short), short, GROSS_SCORE),
             f"{name}Subtle": Rule(against_old(counts, rollout, budget, long), long, SUBTLE_SCORE),
@@ -128,6 +127,11 @@ class Judge:
             "value": f"IF({blamed}, {surprise(failed, 'expected')}) * total / total",
         }
         return {"Gross": Rule(queries, self._short_window, 6), "Subtle": Rule(queries, self.rollout.minutes * 60, 6)}
+
+
+def _long_minutes(rollout: Rollout) -> int:
+    """A window over many linear steps could not tell which share of the traffic a shared outage met."""
+    return min(rollout.minutes, max(4, 2 * rollout.step_minutes)) if rollout.is_linear else rollout.minutes
 
 
 def against_old(counts: Queries, rollout: Rollout, allowed_rate: float, window: int) -> Queries:
@@ -169,7 +173,6 @@ def catches(requests: int, fault_rate: float, budget: float) -> float:
 def probes_per_minute(objective: Objective, rollout: Rollout) -> int | None:
     """The calls to the alias that catch a 5% bug 19 times in 20, or None if no reasonable number does."""
     # The first minute may have no probes, and the metrics of the last three may come too late.
-    window = min(rollout.minutes, max(4, 2 * rollout.step_minutes)) if rollout.is_linear else rollout.minutes
-    share_minutes = max(window - 4, 1) * rollout.percent / 100
+    share_minutes = max(_long_minutes(rollout) - 4, 1) * rollout.percent / 100
     rates = range(10, _MOST_PROBES + 1, 10)
     return next((n for n in rates if catches(math.ceil(n * share_minutes), 0.05, objective.budget) >= 0.95), None)

@@ -19,6 +19,13 @@ def say(*lines: str, file: TextIO | None = None) -> None:
         )
 
 
+def add_template_options(parser: argparse.ArgumentParser) -> None:
+    """Add the path, --parameter and --format of a subcommand that reads one template or assembly."""
+    parser.add_argument("path", nargs="?", default="cdk.out", help="a cloud assembly or a template (default: cdk.out)")
+    add_parameter_option(parser)
+    parser.add_argument("--format", choices=("text", "json"), default="text")
+
+
 def add_parameter_option(parser: argparse.ArgumentParser) -> None:
     """Add --parameter, which gives a list of (name, value)."""
     parser.add_argument(

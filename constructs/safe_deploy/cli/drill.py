@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from safe_deploy.cli.console import COULD_NOT_RUN, FINE, FOUND_SOMETHING, add_parameter_option, say
+from safe_deploy.cli.console import COULD_NOT_RUN, FINE, FOUND_SOMETHING, add_template_options, say
 from safe_deploy.options import OptionError
 
 
@@ -16,7 +16,7 @@ def add_to(commands: Any) -> None:
     parser = commands.add_parser(
         "drill", help=about, description=f"{about.capitalize()}. Exits with 1 if a protection is blind."
     )
-    parser.add_argument("path", nargs="?", default="cdk.out", help="a cloud assembly or a template (default: cdk.out)")
+    add_template_options(parser)
     traffic = parser.add_mutually_exclusive_group()
     traffic.add_argument(
         "--rpm", type=float, help="steady traffic, in requests a minute (default: what the template declares)"
@@ -34,8 +34,6 @@ def add_to(commands: Any) -> None:
     )
     parser.add_argument("--runs", type=int, default=200, help="simulations of each incident (default: 200)")
     parser.add_argument("--seed", type=int, default=0, help="seeds the simulation (default: 0)")
-    add_parameter_option(parser)
-    parser.add_argument("--format", choices=("text", "json"), default="text")
     parser.add_argument(
         "--html",
         type=Path,

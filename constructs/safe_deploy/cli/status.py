@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from safe_deploy.cli.console import FINE, FOUND_SOMETHING, add_parameter_option, say
+from safe_deploy.cli.console import FINE, FOUND_SOMETHING, add_template_options, say
 from safe_deploy.cli.deployed import add_command, columns, report
 
 if TYPE_CHECKING:
@@ -31,10 +31,8 @@ def add_to(commands: Any) -> None:
     )
     about = "write a runbook in Markdown from a template, offline"
     runbook = commands.add_parser("runbook", help=about, description=f"W{about[1:]}.")
-    runbook.add_argument("path", nargs="?", default="cdk.out", help="a cloud assembly or a template (default: cdk.out)")
+    add_template_options(runbook)
     runbook.add_argument("--stack", help="the deployed stack's name, for the commands (default: the template's)")
-    runbook.add_argument("--format", choices=("text", "json"), default="text")
-    add_parameter_option(runbook)
     runbook.set_defaults(run=_runbook)
 
 

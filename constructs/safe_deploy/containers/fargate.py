@@ -121,17 +121,12 @@ class Fargate(Construct):
         balancer_name = dict(balancer.metrics.target_response_time().dimensions or {})["LoadBalancer"]
         arrivals = sources.group_requests(balancer_name, [group.target_group_full_name for group in groups])
         sli = replace(Sli.load_balancer(balancer), arrivals=arrivals)  # another service's traffic must not hide silence
-        self.alarms = [
-            metric_alarm(
-                self, group.node.id + name, each, "Rolls the release back: the canary does worse than the rest."
-            )
-            for group, other in (groups, groups[::-1])
-            for name, each in GroupJudge(
-                balancer_name, group.target_group_full_name, other.target_group_full_name, rollout
-            )
-            .rules(availability, speed, slow_seconds)
-            .items()
-        ]
+        self.alarms = []
+        description = "Rolls the release back: the canary does worse than the rest."
+        for group, other in (groups, groups[::-1]):
+            judge = GroupJudge(balancer_name, group.target_group_full_name, other.target_group_full_name, rollout)
+            rules = judge.rules(availability, speed, slow_seconds)
+            self.alarms += [metric_alarm(self, group.node.id + name, each, description) for name, each in rules.items()]
         self.service = ecs.FargateService(
             self,
             "Service",

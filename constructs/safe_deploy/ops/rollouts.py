@@ -9,9 +9,9 @@ from typing import Any
 from safe_deploy.ops.session import Session
 from safe_deploy.template.functions import Release, releases
 from safe_deploy.template.graph import Graph
+from safe_deploy_runtime.hook import ROLLBACKS
 
 _ACTIVE = ["Created", "Queued", "InProgress", "Baking", "Ready"]
-ROLLBACKS = ("codeDeployRollback", "CloudFormationRollback")
 
 
 @dataclass(frozen=True)
