@@ -6,7 +6,7 @@ from pathlib import Path
 
 from demo.assembly import hostable_copy
 from demo.emulator import ACCOUNT, REGION, ROOT, Emulator
-from safe_deploy.template.functions import Release, releases
+from safe_deploy.template.functions import AliasRelease, releases
 from safe_deploy.template.graph import Graph
 from safe_deploy.template.load import load
 
@@ -56,16 +56,16 @@ class Example:
         stack.physical_ids = {each["LogicalResourceId"]: each["PhysicalResourceId"] for each in deployed}
 
     @property
-    def releases(self) -> list[Release]:
+    def releases(self) -> list[AliasRelease]:
         """Every alias that the template hands to CodeDeploy."""
         return list(releases(self.graph).values())
 
     @property
-    def api_release(self) -> Release:
+    def api_release(self) -> AliasRelease:
         """The release of the function behind the API."""
         return next(each for each in self.releases if each.function.id.startswith("PlaceOrder"))
 
-    def live_version(self, release: Release) -> str:
+    def live_version(self, release: AliasRelease) -> str:
         """The version that the emulator says an alias is on."""
         alias = self._lambda.get_alias(FunctionName=release.function.name, Name=release.alias["Name"].text())
         return str(alias["FunctionVersion"])

@@ -4,23 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from safe_deploy.api import Api
-    from safe_deploy.async_function import AsyncFunction
-    from safe_deploy.budget.rollout import Rollout
-    from safe_deploy.containers.fargate import Fargate
-    from safe_deploy.flags import FeatureFlags
-    from safe_deploy.function import Function
-    from safe_deploy.idempotency_table import IdempotencyTable
-    from safe_deploy.kit import add_kit
-    from safe_deploy.limits import Limits
-    from safe_deploy.options import OptionError
-    from safe_deploy.pager import Pager
-    from safe_deploy.queues.work_queue import WorkQueue
-    from safe_deploy.release.canary import CanaryRelease
-    from safe_deploy.review_plugin import Review
-    from safe_deploy.service import Service
-    from safe_deploy.sli import Sli
-    from safe_deploy.slo import Slo
+    from safe_deploy.infra.function import Function
+    from safe_deploy.infra.kit import add_kit
+    from safe_deploy.infra.oncall.pager import Pager
+    from safe_deploy.infra.oncall.sli import Sli
+    from safe_deploy.infra.oncall.slo import Slo
+    from safe_deploy.infra.parts.api import Api
+    from safe_deploy.infra.parts.async_function import AsyncFunction
+    from safe_deploy.infra.parts.fargate.fargate import Fargate
+    from safe_deploy.infra.parts.flags import FeatureFlags
+    from safe_deploy.infra.parts.idempotency_table import IdempotencyTable
+    from safe_deploy.infra.parts.limits import Limits
+    from safe_deploy.infra.parts.queue.work_queue import WorkQueue
+    from safe_deploy.infra.release.canary import CanaryRelease
+    from safe_deploy.infra.review_plugin import Review
+    from safe_deploy.infra.service import Service
+    from safe_deploy.model.options import OptionError
+    from safe_deploy.model.rollout import Rollout
 
 __all__ = [
     "Api",
@@ -44,23 +44,23 @@ __all__ = [
 
 # Importing aws_cdk starts Node and takes seconds, so each name loads on first use.
 _MODULES = {
-    "Api": "api",
-    "AsyncFunction": "async_function",
-    "CanaryRelease": "release.canary",
-    "Fargate": "containers.fargate",
-    "FeatureFlags": "flags",
-    "Limits": "limits",
-    "Function": "function",
-    "IdempotencyTable": "idempotency_table",
-    "add_kit": "kit",
-    "OptionError": "options",
-    "Pager": "pager",
-    "Review": "review_plugin",
-    "Rollout": "budget.rollout",
-    "Service": "service",
-    "Sli": "sli",
-    "Slo": "slo",
-    "WorkQueue": "queues.work_queue",
+    "Api": "infra.parts.api",
+    "AsyncFunction": "infra.parts.async_function",
+    "CanaryRelease": "infra.release.canary",
+    "Fargate": "infra.parts.fargate.fargate",
+    "FeatureFlags": "infra.parts.flags",
+    "Limits": "infra.parts.limits",
+    "Function": "infra.function",
+    "IdempotencyTable": "infra.parts.idempotency_table",
+    "add_kit": "infra.kit",
+    "OptionError": "model.options",
+    "Pager": "infra.oncall.pager",
+    "Review": "infra.review_plugin",
+    "Rollout": "model.rollout",
+    "Service": "infra.service",
+    "Sli": "infra.oncall.sli",
+    "Slo": "infra.oncall.slo",
+    "WorkQueue": "infra.parts.queue.work_queue",
 }
 
 if not TYPE_CHECKING:

@@ -10,14 +10,14 @@ from demo.emulator import DemoError, wait_for
 from demo.stand_ins.cloudwatch import CloudWatch
 from demo.stand_ins.hook_api import HookApi, HookRun
 from safe_deploy.template.alarms import Alarm
-from safe_deploy.template.functions import Release, Shift
+from safe_deploy.template.functions import AliasRelease, Shift
 
 
 @dataclass(eq=False)
 class Deployment:
     """The move of one alias from the version `old` to the one in the template, and how it went."""
 
-    release: Release
+    release: AliasRelease
     old: str
     minutes: int = 0
     """For how long the new version had a part of the traffic."""
@@ -45,7 +45,7 @@ class CodeDeploy:
     def __init__(self, lambda_: Any, hooks: HookApi, cloudwatch: CloudWatch, pass_minute: Callable[[], object]) -> None:
         self._lambda, self._hooks, self._cloudwatch, self._pass_minute = lambda_, hooks, cloudwatch, pass_minute
 
-    def deploy(self, releases: Iterable[Release]) -> list[Deployment]:
+    def deploy(self, releases: Iterable[AliasRelease]) -> list[Deployment]:
         """Move every alias that is not on its template's version, side by side, as one stack update does.
 
         If one deployment is stopped, the others go back too, as they do when CloudFormation rolls the stack back.
@@ -112,7 +112,7 @@ class CodeDeploy:
         )
 
 
-def _names(release: Release) -> dict[str, str]:
+def _names(release: AliasRelease) -> dict[str, str]:
     """The arguments that name the alias to Lambda."""
     return {"FunctionName": release.function.name, "Name": release.alias["Name"].text()}
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from safe_deploy.options import OptionError
+from safe_deploy.model.options import OptionError
 from safe_deploy.testing import Drill
 from safe_deploy_runtime.queue_settings import QueueSettings
 from support import NODE, function, props, resources, seconds, service, template, text

@@ -8,7 +8,7 @@ import pytest
 
 from safe_deploy import CanaryRelease, Pager
 from safe_deploy.cli import main
-from safe_deploy.terminal import columns
+from safe_deploy.text.terminal import columns
 from support import function, service
 
 

@@ -10,8 +10,8 @@ import pytest
 from aws_cdk import aws_logs as logs
 from markdown_it import MarkdownIt
 
-from safe_deploy.ops import costs
-from safe_deploy.ops.runbook import runbook
+from safe_deploy.runbook import costs
+from safe_deploy.runbook.markdown import runbook
 from safe_deploy.template.alarms import alarms
 from safe_deploy.template.load import load
 from stacks.checkout import CheckoutStack

@@ -9,7 +9,7 @@ from importlib.metadata import version
 
 from safe_deploy.cli import changes, dlq, drill, review, status
 from safe_deploy.cli.console import COULD_NOT_RUN, say
-from safe_deploy.options import OptionError
+from safe_deploy.model.options import OptionError
 from safe_deploy.template.values import TemplateError
 
 

@@ -4,13 +4,13 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from safe_deploy import options
 from safe_deploy.cli.console import FINE, FOUND_SOMETHING
 from safe_deploy.cli.deployed import add_command, confirmed, report
+from safe_deploy.model import options
 
 if TYPE_CHECKING:
     from safe_deploy.ops.session import Session
-    from safe_deploy.template.functions import Release
+    from safe_deploy.template.functions import AliasRelease
     from safe_deploy.template.graph import Graph
 
 
@@ -68,7 +68,7 @@ def _abort(arguments: argparse.Namespace, session: "Session", graph: "Graph") ->
     return FINE
 
 
-def _release(arguments: argparse.Namespace, graph: "Graph") -> "Release":
+def _release(arguments: argparse.Namespace, graph: "Graph") -> "AliasRelease":
     from safe_deploy.ops.rollback import check_is_settled
     from safe_deploy.ops.rollouts import names
     from safe_deploy.ops.stacks import choose

@@ -4,7 +4,7 @@ import argparse
 import sys
 from typing import TextIO
 
-from safe_deploy.terminal import printable
+from safe_deploy.text.terminal import printable
 
 FINE, FOUND_SOMETHING, COULD_NOT_RUN = range(3)
 

@@ -4,10 +4,10 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from safe_deploy import options
 from safe_deploy.cli.console import FINE, FOUND_SOMETHING
 from safe_deploy.cli.deployed import add_command, confirmed, report
-from safe_deploy.terminal import columns
+from safe_deploy.model import options
+from safe_deploy.text.terminal import columns
 
 if TYPE_CHECKING:
     from safe_deploy.ops.dead_letters import DeadLetterQueue

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from safe_deploy.cli.console import COULD_NOT_RUN, FINE, FOUND_SOMETHING, add_template_options, say
-from safe_deploy.options import OptionError
+from safe_deploy.model.options import OptionError
 
 
 def add_to(commands: Any) -> None:

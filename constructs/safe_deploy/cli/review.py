@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from safe_deploy import options
 from safe_deploy.cli.console import FINE, FOUND_SOMETHING, add_parameter_option, say
+from safe_deploy.model import options
 
 
 def add_to(commands: Any) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from safe_deploy.cli.console import FINE, FOUND_SOMETHING, add_template_options, say
 from safe_deploy.cli.deployed import add_command, report
-from safe_deploy.terminal import columns
+from safe_deploy.text.terminal import columns
 
 if TYPE_CHECKING:
     from safe_deploy.ops.session import Session
@@ -60,7 +60,7 @@ def _status(arguments: argparse.Namespace, session: "Session", graph: "Graph") -
 
 
 def _runbook(arguments: argparse.Namespace) -> int:
-    from safe_deploy.ops.runbook import runbook
+    from safe_deploy.runbook.markdown import runbook
     from safe_deploy.template.load import load
 
     lines = list(runbook(load(arguments.path, dict(arguments.parameter)), arguments.stack))

@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal, get_args
 
-from safe_deploy import options
+from safe_deploy.model import options
 
 Fault = Literal["error", "crash", "slow", "hang", "import", "throttle"]
 """An HTTP 500 or failed record; an exception; a call just inside the timeout; a timeout; a bundle that cannot load;

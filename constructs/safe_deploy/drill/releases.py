@@ -14,7 +14,7 @@ from safe_deploy.drill.scene import Scene, share
 from safe_deploy.drill.timeline import Array
 from safe_deploy.template import announcements, functions
 from safe_deploy.template.alarms import Alarm
-from safe_deploy.template.functions import Release, Shift
+from safe_deploy.template.functions import AliasRelease, Shift
 from safe_deploy.template.rollouts import AnyRelease, ContainerRelease, FlagRelease
 from safe_deploy.template.values import UnresolvedError
 
@@ -35,8 +35,8 @@ def simulate(scene: Scene, release: AnyRelease, incident: incidents.Release) -> 
         to_new = timeline.random.binomial(calls, weight)
         return scene.draw(to_new, new_rates), scene.draw(calls - to_new, old_rates)
 
-    notes = list(_unmodelled_hooks(release)) if isinstance(release, Release) else []
-    guarded = not isinstance(release, Release) or bool(scene.target.callee and scene.target.callee.alias)
+    notes = list(_unmodelled_hooks(release)) if isinstance(release, AliasRelease) else []
+    guarded = not isinstance(release, AliasRelease) or bool(scene.target.callee and scene.target.callee.alias)
     planned = _weights(shift if guarded else Shift(100, 0), timeline.starts)
     new, old = split(planned)
     is_refused = (incident.fault == "import" and _imports_first(release)) or _is_frozen(release, incident)
@@ -46,7 +46,7 @@ def simulate(scene: Scene, release: AnyRelease, incident: incidents.Release) -> 
     elif is_refused:
         stop = np.zeros(timeline.runs)
     else:
-        per_minute = release.probes_per_minute if isinstance(release, Release) else 0
+        per_minute = release.probes_per_minute if isinstance(release, AliasRelease) else 0
         # The probe's schedule may first see the split a minute after it begins.
         sent = np.rint(per_minute * timeline.widths * timeline.during(1, shift.length)).astype(np.int64)
         probes = split(planned, np.broadcast_to(sent, arrivals.shape)) if per_minute else ()
@@ -68,7 +68,7 @@ def simulate(scene: Scene, release: AnyRelease, incident: incidents.Release) -> 
         "Traffic on the new version (%)": 100 * weight,
     }
     outcome = scene.conclude(_publish(scene, new, old), (new, old), curves, stop if rolls_back else None)
-    if isinstance(release, Release) and np.isfinite(stop).any():
+    if isinstance(release, AliasRelease) and np.isfinite(stop).any():
         try:
             outcome.notifications += [
                 Notification(release.group.title, topic.title, "ticket", stop, np.isfinite(stop), obstacle)
@@ -123,14 +123,14 @@ def _firing(release: AnyRelease, alarm: Alarm | None, during: CloudWatch, before
 
 
 def _is_frozen(release: AnyRelease, incident: incidents.Release) -> bool:
-    if not isinstance(release, Release) or (below := announcements.freeze_below(release)) is None:
+    if not isinstance(release, AliasRelease) or (below := announcements.freeze_below(release)) is None:
         return False
     return incident.budget_left < below or announcements.freeze_is_stuck(release)
 
 
 def _imports_first(release: AnyRelease) -> bool:
     """Whether a version that cannot start is stopped before it gets traffic."""
-    if not isinstance(release, Release):
+    if not isinstance(release, AliasRelease):
         return isinstance(release, ContainerRelease) and release.stops_if_tasks_cannot_start
     hook = release.hook("Before")
     if hook is None or hook["Handler"].symbol != functions.HOOK:
@@ -139,7 +139,7 @@ def _imports_first(release: AnyRelease) -> bool:
     return bool(calls) and functions.variable(hook, "VERSION_ARN").symbol.endswith(f":{release.version}")
 
 
-def _unmodelled_hooks(release: Release) -> list[str]:
+def _unmodelled_hooks(release: AliasRelease) -> list[str]:
     notes = []
     for when in ("Before", "After"):
         hook = release.hook(when)

@@ -7,7 +7,6 @@ from functools import partial
 
 import numpy as np
 
-from safe_deploy import options
 from safe_deploy.drill.calls import Calls, Rates, draw
 from safe_deploy.drill.cloudwatch import ALARM, CloudWatch
 from safe_deploy.drill.outcome import Notification, Outcome
@@ -16,10 +15,11 @@ from safe_deploy.drill.series import Level, Windows
 from safe_deploy.drill.targets import Target
 from safe_deploy.drill.timeline import LONGEST_DELAY, SOURCES, Array, Delay, Timeline
 from safe_deploy.drill.traffic import Traffic
+from safe_deploy.model import options
 from safe_deploy.template import delivery
 from safe_deploy.template.alarms import Alarm, Metric, find_alarm, readers, with_ancestors
 from safe_deploy.template.graph import Graph
-from safe_deploy.template.slos import Slo, slos_by_metric
+from safe_deploy.template.slos import TemplateSlo, slos_by_metric
 from safe_deploy.template.values import UnresolvedError
 
 ASSUMED_HANDLER_MS = 100
@@ -108,7 +108,7 @@ class Scene:
         }
         return CloudWatch(self.graph, self.timeline, published | burn_rates)
 
-    def _slo_counts(self, cloudwatch: CloudWatch, slo: Slo, ends: Array, minutes: float) -> tuple[Array, Array]:
+    def _slo_counts(self, cloudwatch: CloudWatch, slo: TemplateSlo, ends: Array, minutes: float) -> tuple[Array, Array]:
         """The SLO's bad and total requests, over windows of `minutes`."""
         if "total" not in slo.counts:
             raise UnresolvedError("a period-based SLO's own figures are not modelled")
@@ -119,7 +119,7 @@ class Scene:
         }
         return read["bad"] if "bad" in read else read["total"] - read.get("good", 0), read["total"]
 
-    def _burn_rate(self, cloudwatch: CloudWatch, slo: Slo, window: float) -> Array:
+    def _burn_rate(self, cloudwatch: CloudWatch, slo: TemplateSlo, window: float) -> Array:
         bad, total = self._slo_counts(cloudwatch, slo, self.timeline.edges[1:], window)
         return np.asarray(bad / np.maximum(total, 1) / slo.budget)
 
@@ -149,7 +149,7 @@ class Scene:
         outcome.budget_spent = max((each for each in spent if each is not None), key=np.mean, default=None)
         return outcome
 
-    def _spent(self, cloudwatch: CloudWatch, slo: Slo) -> Array | None:
+    def _spent(self, cloudwatch: CloudWatch, slo: TemplateSlo) -> Array | None:
         try:
             bad, _ = self._slo_counts(cloudwatch, slo, self.timeline.now[-1:], self.timeline.now[-1])
             _, usual = self._slo_counts(cloudwatch, slo, self.timeline.now[:1], 10_080)
@@ -181,7 +181,7 @@ class Scene:
         return np.asarray(minute)
 
 
-def related_slos(graph: Graph, target: Target) -> list[Slo]:
+def related_slos(graph: Graph, target: Target) -> list[TemplateSlo]:
     """The SLOs that read any metric on the path of the target's requests."""
     metrics: Iterable[Metric] = Publisher(target, Timeline(0, 1, 0), 1, 1).requests(Calls({"ok": np.zeros((1, 1))}))
     found = [

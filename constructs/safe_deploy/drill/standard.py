@@ -50,7 +50,7 @@ def _release(target: Target) -> Iterator[Case]:
     yield Case("import-broken release", Release(1, fault="import"), "rollback")
     yield Case("dependency outage in a canary", Release(outage=Outage(0.3, minutes=3, start=2)), "no rollback")
     yield Case("fix for a failing version", Release(old_rate=0.2), "no rollback")
-    if isinstance(target.release, functions.Release) and announcements.freeze_below(target.release) is not None:
+    if isinstance(target.release, functions.AliasRelease) and announcements.freeze_below(target.release) is not None:
         yield Case("release with the budget overspent", Release(budget_left=-0.1), "rollback")
     if isinstance(target.release, ContainerRelease):
         yield Case("bad release in an incident", Release(1, outage=Outage(0.3, start=-10)), "rollback")

@@ -7,11 +7,11 @@ from typing import Literal
 from safe_deploy.template import apis, functions
 from safe_deploy.template.alarms import Metric, by_dimension, readers, with_ancestors
 from safe_deploy.template.catalog import why_absent
-from safe_deploy.template.functions import Release, Trigger
+from safe_deploy.template.functions import AliasRelease, Trigger
 from safe_deploy.template.graph import Graph
 from safe_deploy.template.queues import Queue
 from safe_deploy.template.rollouts import AnyRelease, ContainerRelease, FlagRelease
-from safe_deploy.template.slos import Slo, declared_rpm, slos
+from safe_deploy.template.slos import TemplateSlo, declared_rpm, slos
 from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError
 
@@ -57,7 +57,7 @@ class Target:
     queue: Queue | None = None
     mapping: Resource | None = None
     release: AnyRelease | None = None
-    slo: Slo | None = None
+    slo: TemplateSlo | None = None
     counters: dict[Metric, str] = field(default_factory=dict)
     """The user's own metrics, each counting the `total`, `good` or `bad` requests."""
     rpm: float | None = None
@@ -89,7 +89,7 @@ def find_targets(graph: Graph) -> tuple[list[Target], dict[str, str]]:
     return targets, skipped
 
 
-def _release_targets(graph: Graph, release: Release) -> Iterator[Target]:
+def _release_targets(graph: Graph, release: AliasRelease) -> Iterator[Target]:
     """One for each way in, since each fails in its own way."""
     function, alias = release.function, release.alias["Name"].symbol
     bypasses = [] if function.acknowledges("trigger-bypasses-canary") else release.bypasses
@@ -210,7 +210,7 @@ def _behind(graph: Graph, door: Resource) -> Callee | None:
     return _called_by(graph, *found.pop()) if len(found) == 1 else None
 
 
-def _slo_target(graph: Graph, slo: Slo) -> Iterator[Target]:
+def _slo_target(graph: Graph, slo: TemplateSlo) -> Iterator[Target]:
     target = Target("slo", slo.resource.title, slo.resource, slo=slo, rpm=declared_rpm(slo.resource))
     if not slo.metrics:
         raise UnresolvedError("an SLO on a service that Application Signals discovers is not modelled")

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from safe_deploy.terminal import columns
+from safe_deploy.text.terminal import columns
 
 HEADINGS = ("Incident", "Verdict", "Rolled back", "Failed", "Budget", "Notified")
 

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from safe_deploy import options
 from safe_deploy.drill.timeline import Array, Timeline
+from safe_deploy.model import options
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from safe_deploy.template import delivery, functions
 from safe_deploy.template.alarms import Alarm, alarms
 from safe_deploy.template.catalog import why_empty
 from safe_deploy.template.graph import Graph
-from safe_deploy.template.slos import Slo, slos
+from safe_deploy.template.slos import TemplateSlo, slos
 from safe_deploy.template.values import TemplateError, UnresolvedError
 
 Verdict = Literal["ok", "thin", "weak", "noisy", "unchecked", "blocked", "blind"]
@@ -105,7 +105,7 @@ def _without_data(graph: Graph) -> Iterator[tuple[str, str]]:
             guards.update(release.alarms.values())
         except UnresolvedError:
             continue
-    watchers: list[Alarm | Slo] = [*alarms(graph).values(), *slos(graph).values()]
+    watchers: list[Alarm | TemplateSlo] = [*alarms(graph).values(), *slos(graph).values()]
     for watcher in watchers:
         try:
             has_job = (

@@ -31,7 +31,7 @@ from safe_deploy.ops.session import OpsError, Session
 from safe_deploy.ops.stacks import template_of
 from safe_deploy.ops.versions import weights
 from safe_deploy.template import files
-from safe_deploy.template.functions import Release
+from safe_deploy.template.functions import AliasRelease
 from safe_deploy.template.stack import Resource, Stack
 
 _LARGEST_BODY = 51_200
@@ -46,7 +46,7 @@ def check_is_settled(stack: Stack) -> None:
 
 
 def templates_to_try(
-    session: Session, release: Release, bucket: str | None, given: Path | None
+    session: Session, release: AliasRelease, bucket: str | None, given: Path | None
 ) -> Iterator[list[Template]]:
     """What may be the deployed templates, the likeliest first. It raises at once if there are none.
 
@@ -105,7 +105,7 @@ def _unguarded_marks(shown: Template, unchecked: list[str]) -> list[str]:
 
 
 def move_alias(
-    session: Session, release: Release, version: int, candidates: Iterator[list[Template]], bucket: str | None
+    session: Session, release: AliasRelease, version: int, candidates: Iterator[list[Template]], bucket: str | None
 ) -> None:
     """Update the root stack with the first of `candidates` that changes nothing but the alias."""
     alias, others = release.alias, []

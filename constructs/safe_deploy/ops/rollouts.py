@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from safe_deploy.ops.session import Session
-from safe_deploy.template.functions import Release, releases
+from safe_deploy.template.functions import AliasRelease, releases
 from safe_deploy.template.graph import Graph
 from safe_deploy_runtime.hook import ROLLBACKS
 
@@ -15,7 +15,7 @@ _ACTIVE = ["Created", "Queued", "InProgress", "Baking", "Ready"]
 
 
 @dataclass(frozen=True)
-class Rollout:
+class Deployment:
     """`stop` returns its traffic. One that `is_return` is already on its way back."""
 
     name: str
@@ -27,19 +27,19 @@ class Rollout:
     other_names: Sequence[str] = ()
 
 
-def title(release: Release) -> str:
+def title(release: AliasRelease) -> str:
     """What to call a function's release."""
     return release.function.title
 
 
-def names(release: Release) -> list[str]:
+def names(release: AliasRelease) -> list[str]:
     """All that a user might call it: by its function, or by the construct that releases it."""
     function, wanted = release.function, release.policy["DeploymentGroupName"].symbol
     groups = filter(None, [release.graph.find("CodeDeploy::DeploymentGroup", wanted, release.alias)])
     return [title(release), function.address, function.name, *(group.title for group in groups)]
 
 
-def deployment_ids(session: Session, release: Release, statuses: list[str]) -> list[str]:
+def deployment_ids(session: Session, release: AliasRelease, statuses: list[str]) -> list[str]:
     """The release's CodeDeploy deployments in these states."""
     group = {
         "applicationName": release.policy["ApplicationName"].text(),
@@ -48,24 +48,24 @@ def deployment_ids(session: Session, release: Release, statuses: list[str]) -> l
     return list(session.every("codedeploy", "list_deployments", "deployments", includeOnlyStatuses=statuses, **group))
 
 
-def under_way(session: Session, graph: Graph) -> list[Rollout]:
+def under_way(session: Session, graph: Graph) -> list[Deployment]:
     """Every rollout that has not ended."""
     return [*_functions(session, graph), *_containers(session, graph), *_flags(session, graph)]
 
 
-def _functions(session: Session, graph: Graph) -> Iterator[Rollout]:
+def _functions(session: Session, graph: Graph) -> Iterator[Deployment]:
     for release in releases(graph).values():
         for id in deployment_ids(session, release, _ACTIVE):
             codedeploy = session.client("codedeploy")
             info = codedeploy.get_deployment(deploymentId=id)["deploymentInfo"]
             stop = partial(codedeploy.stop_deployment, deploymentId=id, autoRollbackEnabled=True)
             is_return = info.get("creator") in ROLLBACKS
-            yield Rollout(
+            yield Deployment(
                 title(release), id, info.get("createTime"), release.shift.length, stop, is_return, names(release)
             )
 
 
-def _containers(session: Session, graph: Graph) -> Iterator[Rollout]:
+def _containers(session: Session, graph: Graph) -> Iterator[Deployment]:
     for service in graph.of_type("ECS::Service"):
         ecs, cluster = session.client("ecs"), service["Cluster"].text("default")
         # A service has one deployment under way at most, so this needs no second page.
@@ -73,12 +73,12 @@ def _containers(session: Session, graph: Graph) -> Iterator[Rollout]:
         for each in found.get("serviceDeployments", []):
             arn = each["serviceDeploymentArn"]
             stop = partial(ecs.stop_service_deployment, serviceDeploymentArn=arn, stopType="ROLLBACK")
-            yield Rollout(
+            yield Deployment(
                 service.title, arn.rpartition("/")[2], each.get("startedAt"), None, stop, other_names=[service.address]
             )
 
 
-def _flags(session: Session, graph: Graph) -> Iterator[Rollout]:
+def _flags(session: Session, graph: Graph) -> Iterator[Deployment]:
     for environment in graph.of_type("AppConfig::Environment"):
         where: dict[str, Any] = {
             "ApplicationId": environment["ApplicationId"].text(),
@@ -90,7 +90,7 @@ def _flags(session: Session, graph: Graph) -> Iterator[Rollout]:
                 stop = partial(
                     session.client("appconfig").stop_deployment, DeploymentNumber=number, AllowRevert=True, **where
                 )
-                yield Rollout(
+                yield Deployment(
                     environment.title,
                     str(number),
                     each.get("StartedAt"),

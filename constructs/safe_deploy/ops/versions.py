@@ -10,7 +10,7 @@ from botocore.exceptions import ClientError
 from safe_deploy.ops.rollouts import deployment_ids, title
 from safe_deploy.ops.session import OpsError, Session, error_code
 from safe_deploy.ops.stacks import in_chunks
-from safe_deploy.template.functions import Release
+from safe_deploy.template.functions import AliasRelease
 
 _LONGEST_HISTORY = 30  # each deployment costs two calls
 _NO_TARGET = (
@@ -28,14 +28,14 @@ class Step(NamedTuple):
     succeeded: bool
 
 
-def weights(session: Session, release: Release) -> dict[str, float]:
+def weights(session: Session, release: AliasRelease) -> dict[str, float]:
     """Each version's share of the alias's traffic, the alias's own version first."""
     alias = session.client("lambda").get_alias(FunctionName=release.function.name, Name=release.alias["Name"].text())
     more = alias.get("RoutingConfig", {}).get("AdditionalVersionWeights", {})
     return {alias["FunctionVersion"]: 1 - sum(more.values()), **more}
 
 
-def history(session: Session, release: Release) -> list[Step]:
+def history(session: Session, release: AliasRelease) -> list[Step]:
     """Its finished deployments, oldest first."""
     codedeploy, found = session.client("codedeploy"), []
     for ids in in_chunks(deployment_ids(session, release, ["Succeeded", "Failed", "Stopped"]), 25):
@@ -75,7 +75,7 @@ def served_before(current: int, steps: list[Step]) -> int | None:
     return previous
 
 
-def previous(session: Session, release: Release) -> tuple[int, int]:
+def previous(session: Session, release: AliasRelease) -> tuple[int, int]:
     """The version that serves, and the one to go back to."""
     current, *others = weights(session, release)
     if others:
@@ -87,7 +87,7 @@ def previous(session: Session, release: Release) -> tuple[int, int]:
     return int(current), target
 
 
-def unneeded(session: Session, release: Release, keep: int) -> list[int]:
+def unneeded(session: Session, release: AliasRelease, keep: int) -> list[int]:
     """Versions older than the newest `keep`, which no alias, trigger, permission, template or rollback needs."""
     name, client = release.function.name, session.client("lambda")
     listed = session.every("lambda", "list_versions_by_function", "Versions", FunctionName=name)

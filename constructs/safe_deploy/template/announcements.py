@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from safe_deploy.template import functions
-from safe_deploy.template.functions import Release
+from safe_deploy.template.functions import AliasRelease
 from safe_deploy.template.roles import role_allows
 from safe_deploy.template.stack import Resource
 
 _REPORT = "application-signals:BatchGetServiceLevelObjectiveBudgetReport"
 
 
-def stop_notices(release: Release) -> Iterator[tuple[Resource, str | None]]:
+def stop_notices(release: AliasRelease) -> Iterator[tuple[Resource, str | None]]:
     """Each topic in the templates that is told of a stopped deployment, and what keeps word from it."""
     graph, group = release.graph, release.group
     for trigger in group["TriggerConfigurations"]:
@@ -21,7 +21,7 @@ def stop_notices(release: Release) -> Iterator[tuple[Resource, str | None]]:
             yield topic, f"CodeDeploy's role lacks {lacking[0]}" if lacking else None
 
 
-def freeze_below(release: Release) -> float | None:
+def freeze_below(release: AliasRelease) -> float | None:
     """The share of the budget under which its hook refuses a release, if it has a freeze."""
     hook = release.hook("Before")
     return (
@@ -29,7 +29,7 @@ def freeze_below(release: Release) -> float | None:
     )
 
 
-def freeze_is_stuck(release: Release) -> bool:
+def freeze_is_stuck(release: AliasRelease) -> bool:
     """Whether the hook may not read the budget, and so refuses every release."""
     hook = release.hook("Before")
     if hook is None or freeze_below(release) is None:

@@ -226,7 +226,7 @@ class Shift:
 
 
 @dataclass(eq=False)
-class Release:
+class AliasRelease:
     """An alias that CodeDeploy moves. A property raises `UnresolvedError` if the template does not settle it."""
 
     graph: Graph
@@ -325,11 +325,11 @@ class Release:
 
 
 @once_per_graph
-def releases(graph: Graph) -> dict[Resource, Release]:
+def releases(graph: Graph) -> dict[Resource, AliasRelease]:
     """Every alias with a CodeDeploy update policy."""
     aliases = graph.of_type("Lambda::Alias")
     return {
-        alias: Release(graph, alias)
+        alias: AliasRelease(graph, alias)
         for alias in aliases
         if "CodeDeployLambdaAliasUpdate" in str(alias.definition.get("UpdatePolicy"))
     }

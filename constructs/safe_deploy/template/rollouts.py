@@ -101,4 +101,4 @@ class FlagRelease:
         return {arn: find_alarm(self.graph, arn, self.deployment) for arn in arns}
 
 
-AnyRelease = functions.Release | ContainerRelease | FlagRelease
+AnyRelease = functions.AliasRelease | ContainerRelease | FlagRelease

@@ -12,7 +12,7 @@ _MINUTES = {"MINUTE": 1, "HOUR": 60, "DAY": 1440, "MONTH": 43_200}
 
 
 @dataclass(eq=False)
-class Slo:
+class TemplateSlo:
     """An SLO. A property raises `UnresolvedError` if the template does not settle it."""
 
     resource: Resource
@@ -87,13 +87,13 @@ class Slo:
 
 
 @once_per_graph
-def slos(graph: Graph) -> dict[Resource, Slo]:
+def slos(graph: Graph) -> dict[Resource, TemplateSlo]:
     """Every SLO."""
-    return {resource: Slo(resource) for resource in graph.of_type("ApplicationSignals::ServiceLevelObjective")}
+    return {resource: TemplateSlo(resource) for resource in graph.of_type("ApplicationSignals::ServiceLevelObjective")}
 
 
 @once_per_graph
-def slos_by_metric(graph: Graph) -> dict[Metric, list[Slo]]:
+def slos_by_metric(graph: Graph) -> dict[Metric, list[TemplateSlo]]:
     """The SLOs that read each metric."""
     return index(slos(graph).values(), lambda slo: slo.metrics)
 

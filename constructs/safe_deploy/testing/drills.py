@@ -13,7 +13,7 @@ from safe_deploy.drill.targets import Target, find_targets
 from safe_deploy.drill.timeline import Delay
 from safe_deploy.drill.traffic import Traffic
 from safe_deploy.drill.traffic_file import read_traffic
-from safe_deploy.options import OptionError
+from safe_deploy.model.options import OptionError
 from safe_deploy.template.load import load
 
 

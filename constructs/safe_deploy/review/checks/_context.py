@@ -7,7 +7,7 @@ from safe_deploy.review.findings import Fault
 from safe_deploy.template import apis, delivery
 from safe_deploy.template.alarms import Alarm, Metric, alarms, by_dimension, readers, with_ancestors
 from safe_deploy.template.graph import Graph, index, once_per_graph
-from safe_deploy.template.slos import Slo, slos
+from safe_deploy.template.slos import TemplateSlo, slos
 from safe_deploy.template.stack import Resource
 
 Faults = Iterator[Fault]
@@ -32,7 +32,7 @@ class Context:
         """The alarms that read a metric of this API or load balancer."""
         return by_dimension(self.graph).get(apis.key_dimension(door), [])
 
-    def slos_with(self, dimension: tuple[str, str]) -> list[Slo]:
+    def slos_with(self, dimension: tuple[str, str]) -> list[TemplateSlo]:
         """The SLOs that read a metric with this dimension."""
         return _slos_by_dimension(self.graph).get(dimension, [])
 
@@ -59,5 +59,5 @@ def span(seconds: float) -> str:
 
 
 @once_per_graph
-def _slos_by_dimension(graph: Graph) -> dict[tuple[str, str], list[Slo]]:
+def _slos_by_dimension(graph: Graph) -> dict[tuple[str, str], list[TemplateSlo]]:
     return index(slos(graph).values(), lambda slo: [each for metric in slo.metrics for each in metric.dimensions])

@@ -5,7 +5,7 @@ import re
 from safe_deploy.review.checks._context import Context, Faults, span
 from safe_deploy.review.findings import Fault
 from safe_deploy.template import assets, functions, references
-from safe_deploy.template.functions import Release, find_function, releases, triggers
+from safe_deploy.template.functions import AliasRelease, find_function, releases, triggers
 from safe_deploy.template.graph import Graph, index, once_per_graph
 from safe_deploy.template.roles import role_allows
 from safe_deploy.template.stack import Resource
@@ -201,5 +201,5 @@ def no_bytecode(context: Context, function: Resource) -> Faults:
 
 
 @once_per_graph
-def _hooks(graph: Graph) -> dict[Resource | None, list[Release]]:
+def _hooks(graph: Graph) -> dict[Resource | None, list[AliasRelease]]:
     return index(releases(graph).values(), lambda release: [release.hook("Before"), release.hook("After")])

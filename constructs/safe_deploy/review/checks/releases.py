@@ -7,7 +7,7 @@ from safe_deploy.review.checks._context import Check, Context, Faults, span
 from safe_deploy.review.findings import Fault
 from safe_deploy.template import functions
 from safe_deploy.template.alarms import Alarm
-from safe_deploy.template.functions import Release, releases
+from safe_deploy.template.functions import AliasRelease, releases
 from safe_deploy.template.graph import Graph, index, once_per_graph
 from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError
@@ -19,7 +19,7 @@ _DELAY_SECONDS = 60
 CHECKS: list[Check] = []
 
 
-def _on_releases(check: Callable[[Release], Faults]) -> Callable[[Release], Faults]:
+def _on_releases(check: Callable[[AliasRelease], Faults]) -> Callable[[AliasRelease], Faults]:
     @wraps(check)
     def on_alias(context: Context, alias: Resource) -> Faults:
         if release := releases(context.graph).get(alias):
@@ -29,18 +29,18 @@ def _on_releases(check: Callable[[Release], Faults]) -> Callable[[Release], Faul
     return check
 
 
-def _metric_alarms(release: Release) -> list[Alarm]:
+def _metric_alarms(release: AliasRelease) -> list[Alarm]:
     if missing := [name for name, alarm in release.alarms.items() if alarm is None]:
         raise UnresolvedError(f"its rollback alarm {missing[0].strip('⟪⟫')} is not in the templates")
     return [alarm for alarm in release.alarms.values() if alarm and not alarm.is_composite]
 
 
-def _reads_version(alarm: Alarm, release: Release) -> bool:
+def _reads_version(alarm: Alarm, release: AliasRelease) -> bool:
     return any(release.version in value for metric in alarm.metrics for _, value in metric.dimensions)
 
 
 @_on_releases
-def _gets_the_traffic(release: Release) -> Faults:
+def _gets_the_traffic(release: AliasRelease) -> Faults:
     if release.version == "$LATEST":
         yield Fault(
             "alias-on-latest",
@@ -60,7 +60,7 @@ def _gets_the_traffic(release: Release) -> Faults:
 
 
 @_on_releases
-def _can_roll_back(release: Release) -> Faults:
+def _can_roll_back(release: AliasRelease) -> Faults:
     group, gradual = release.group.title, release.shift.length > 0
     if not gradual:
         yield Fault(
@@ -101,7 +101,7 @@ def _can_roll_back(release: Release) -> Faults:
 
 
 @_on_releases
-def _judges_the_new_version(release: Release) -> Faults:
+def _judges_the_new_version(release: AliasRelease) -> Faults:
     name, found = release.function.name, _metric_alarms(release)
     for alarm in found:
         title, own = (
@@ -151,7 +151,7 @@ def _judges_the_new_version(release: Release) -> Faults:
 
 
 @_on_releases
-def _sees_returned_failures(release: Release) -> Faults:
+def _sees_returned_failures(release: AliasRelease) -> Faults:
     kinds = {
         each.kind
         for each in functions.triggers(release.graph, release.function)
@@ -174,7 +174,7 @@ def _sees_returned_failures(release: Release) -> Faults:
 
 
 @_on_releases
-def _is_in_time(release: Release) -> Faults:
+def _is_in_time(release: AliasRelease) -> Faults:
     length, found = release.shift.length * 60, _metric_alarms(release)
     if not length or not found:
         return
@@ -213,7 +213,7 @@ def _is_in_time(release: Release) -> Faults:
 
 
 @_on_releases
-def _keeps_old_versions(release: Release) -> Faults:
+def _keeps_old_versions(release: AliasRelease) -> Faults:
     version = release.graph.find("Lambda::Version", release.version, release.alias)
     if version and not version.attribute("DeletionPolicy").text().startswith("Retain"):
         yield Fault(
@@ -238,5 +238,5 @@ def is_attached(context: Context, group: Resource) -> Faults:
 
 
 @once_per_graph
-def _attached(graph: Graph) -> dict[Resource, list[Release]]:
+def _attached(graph: Graph) -> dict[Resource, list[AliasRelease]]:
     return index(releases(graph).values(), lambda release: [release.group])

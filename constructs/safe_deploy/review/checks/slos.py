@@ -8,7 +8,7 @@ from safe_deploy.review.checks._context import Context, Faults, notifiers, span
 from safe_deploy.review.checks.alarms import mean_of_ratios
 from safe_deploy.review.findings import Fault
 from safe_deploy.template.alarms import Alarm, Metric, by_dimension
-from safe_deploy.template.slos import Slo, declared_rpm, slos, slos_by_metric
+from safe_deploy.template.slos import TemplateSlo, declared_rpm, slos, slos_by_metric
 from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError
 
@@ -169,7 +169,7 @@ def burn_threshold(context: Context, resource: Resource) -> Faults:
         )
 
 
-def _burn(context: Context, alarm: Alarm) -> tuple[Slo, float, float] | None:
+def _burn(context: Context, alarm: Alarm) -> tuple[TemplateSlo, float, float] | None:
     """The SLO that an alarm guards, the burn rate at which it fires, and its window in minutes."""
     if [metric.name for metric in alarm.metrics] == ["BurnRate"] and len(alarm.queries.by_id) == 1:
         dimensions = dict(alarm.metrics[0].dimensions)
@@ -193,7 +193,7 @@ def _burn(context: Context, alarm: Alarm) -> tuple[Slo, float, float] | None:
     return (only, share / only.budget, alarm.period / 60) if share and is_ratio and 1 < only.goal < 100 else None
 
 
-def _is_about(alarm: Alarm, slo: Slo) -> bool:
+def _is_about(alarm: Alarm, slo: TemplateSlo) -> bool:
     """Whether the alarm reads what the SLO counts as bad, and not merely the same total."""
     try:
         theirs = {each.metric for name, queries in slo.counts.items() if name != "total" for each in queries.statistics}

@@ -1,0 +1,1 @@
+"""The constructs. No other package imports the CDK."""

@@ -1,0 +1,1 @@
+"""What a person on call sees: the pager, SLOs, alarms and the dashboard."""

@@ -1,0 +1,61 @@
+"""Custom resources whose handlers come from the runtime package."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import aws_cdk as cdk
+import jsii
+from aws_cdk import aws_iam as iam
+from constructs import Construct
+
+from safe_deploy.infra.adapters import acknowledge, resource_of
+from safe_deploy.infra.bundles import PACKAGE, bundle
+from safe_deploy.infra.function import Function
+
+_HANDLER_SECONDS = 180
+_PATIENCE_SECONDS = 600  # if the handler never runs, CloudFormation would wait for an hour
+
+
+def handler_function(
+    scope: Construct,
+    id: str,
+    *,
+    modules: Sequence[str],
+    statements: Sequence[iam.PolicyStatement],
+    acknowledged: dict[str, str],
+) -> Function:
+    """A function that runs the first of `modules`. `acknowledged` has the reasons for its policy's wildcards."""
+    function = Function(
+        scope,
+        id,
+        code=bundle(scope, ["__init__", "custom_resources", *modules]),
+        handler=f"{PACKAGE}.{modules[0]}.handler",
+        kit=False,
+        timeout=cdk.Duration.seconds(_HANDLER_SECONDS),
+    )
+    policy = iam.Policy(scope, f"{id}Policy", roles=[function.role] if function.role else None, statements=statements)
+    acknowledge(resource_of(policy, iam.CfnPolicy), acknowledged)
+    function.node.add_dependency(policy)
+    return function
+
+
+def custom_resource(
+    scope: Construct, id: str, resource_type: str, handler: Function, properties: Mapping[str, object]
+) -> cdk.CfnResource:
+    """A resource that `handler` creates, updates and deletes."""
+    service = {"ServiceToken": handler.function_arn, "ServiceTimeout": _PATIENCE_SECONDS}
+    return cdk.CfnResource(scope, id, type=resource_type, properties={**service, **properties})
+
+
+def at_synth(produce: Callable[[], object]) -> cdk.IResolvable:
+    """A property whose value is worked out as the template is written, after every aspect has run."""
+    return cdk.Lazy.uncached_any(_Producer(produce))
+
+
+@jsii.implements(cdk.IAnyProducer)
+class _Producer:
+    def __init__(self, produce: Callable[[], object]) -> None:
+        self._produce = produce
+
+    def produce(self, context: cdk.IResolveContext) -> Any:
+        return self._produce()

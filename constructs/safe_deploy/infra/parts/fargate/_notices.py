@@ -1,0 +1,42 @@
+"""Tickets for container releases that fail."""
+
+from collections.abc import Sequence
+
+from aws_cdk import aws_cloudwatch as cloudwatch, aws_events as events, aws_iam as iam
+from constructs import Construct
+
+from safe_deploy.infra.adapters import acknowledge, stack_of
+from safe_deploy.infra.oncall.pager import Pager
+
+
+def notify(
+    scope: Construct, pager: Pager, service_arn: str, alarms: Sequence[cloudwatch.CfnAlarm], emergency: bool
+) -> None:
+    """Pass on a failed deployment and the alarm behind it, and under the override the start of one."""
+    role = iam.Role(
+        scope,
+        "NoticesRole",
+        assumed_by=iam.ServicePrincipal("events.amazonaws.com"),
+        inline_policies={"Ticket": iam.PolicyDocument(statements=pager._ticket_statements())},
+    )
+    events_told = ["SERVICE_DEPLOYMENT_FAILED"]
+    if emergency:
+        events_told.append("SERVICE_DEPLOYMENT_IN_PROGRESS")
+    patterns = {
+        "Failed": {
+            "source": ["aws.ecs"],
+            "resources": [service_arn],
+            "detail": {"eventName": events_told},
+        },
+        "Stopped": {
+            "source": ["aws.cloudwatch"],
+            "detail": {"alarmName": [alarm.ref for alarm in alarms], "state": {"value": ["ALARM"]}},
+        },
+    }
+    topic_arn = pager._topic_arn_for(stack_of(scope), "ticket")
+    target = events.CfnRule.TargetProperty(id="Ticket", arn=topic_arn, role_arn=role.role_arn)
+    for id, pattern in patterns.items():
+        rule = events.CfnRule(scope, f"{id}Notice", event_pattern=pattern, targets=[target])
+        acknowledge(
+            rule, {"Serverless-EventBusDLQ": "ECS keeps the history of deployments; a late notice would mislead."}
+        )

@@ -1,0 +1,112 @@
+"""The listener rule whose weights ECS moves, behind a guard that stops a deploy from resetting them."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import aws_cdk as cdk
+from aws_cdk import aws_ecs as ecs, aws_elasticloadbalancingv2 as elb, aws_iam as iam
+from constructs import Construct
+
+from safe_deploy.infra.adapters import properties, singleton, stack_of
+from safe_deploy.infra.function import Function
+from safe_deploy.infra.parts.custom_resources import at_synth, custom_resource, handler_function
+from safe_deploy_runtime.listener_rules import SECRET
+
+# The properties of a service that ECS changes without a deployment. Any other is taken to start one.
+_START_NO_RELEASE = (
+    "availabilityZoneRebalancing",
+    "deploymentConfiguration",
+    "desiredCount",
+    "enableEcsManagedTags",
+    "enableExecuteCommand",
+    "healthCheckGracePeriodSeconds",
+    "propagateTags",
+    "tags",
+)
+
+
+class GuardedRule(elb.CfnListenerRule):
+    """A rule that is updated only after its guard, which has a copy of its properties and so runs when they change.
+
+    It is a subclass because the CDK has no way to read a resource's overrides back.
+    """
+
+    def __init__(
+        self,
+        scope: Construct,
+        listener: elb.ApplicationListener,
+        groups: Sequence[elb.ApplicationTargetGroup],
+        conditions: Sequence[elb.ListenerCondition] | None,
+        priority: int,
+    ) -> None:
+        weighted = [
+            elb.WeightedTargetGroup(target_group=group, weight=weight)
+            for group, weight in zip(groups, (100, 0), strict=True)
+        ]
+        action, parent = elb.ListenerAction.weighted_forward(weighted), Construct(scope, "Rule")
+        conditions = conditions or [elb.ListenerCondition.path_patterns(["/*"])]
+        super().__init__(
+            parent,
+            "Resource",
+            listener_arn=listener.listener_arn,
+            priority=priority,
+            conditions=[each.render_raw_condition() for each in conditions],
+            actions=action.render_rule_actions(),
+        )
+        action.bind(parent, listener, parent)
+        handler = singleton(stack_of(scope), "SafeDeployRuleGuard", _handler)
+        copied = {
+            "RuleId": self.logical_id,
+            "Rule": at_synth(lambda: self._without_secrets(self._render_properties(properties(self)))),
+            "StackTags": at_synth(lambda: _stack_tags(stack_of(scope))),
+        }
+        self._guard = custom_resource(scope, "RuleGuard", "Custom::SafeDeployRuleGuard", handler, copied)
+        self.add_resource_dependency(self._guard)
+
+    def watch(self, service: ecs.CfnService) -> None:
+        """Let the guard see when a deploy releases `service`."""
+        self._guard.add_property_override("ServiceId", service.logical_id)
+        self._guard.add_property_override("Release", at_synth(lambda: self._without_secrets(_release(service))))
+
+    def add_override(self, path: str, value: Any) -> None:
+        """Override the guard's copy too. Every other kind of override comes through here."""
+        super().add_override(path, value)
+        section, dot, rest = path.partition(".")
+        if section == "Properties":
+            copy = None if value is None else at_synth(lambda: self._without_secrets(value))
+            self._guard.add_property_override(f"Rule{dot}{rest}", copy)
+
+    def _without_secrets(self, value: object) -> object:
+        text = json.dumps(stack_of(self).resolve(value))
+        return json.loads(re.sub(r"\{\{resolve:(?=secretsmanager|ssm-secure)", SECRET, text))
+
+
+def _handler(stack: Construct, id: str) -> Function:
+    stack_reads = ["cloudformation:DescribeStacks", "cloudformation:ListStackResources"]
+    rule_reads = ["elasticloadbalancing:DescribeRules", "elasticloadbalancing:DescribeTags"]
+    return handler_function(
+        stack,
+        id,
+        modules=["rule_guard", "listener_rules"],
+        statements=[
+            iam.PolicyStatement(actions=stack_reads, resources=[cdk.Aws.STACK_ID]),
+            iam.PolicyStatement(actions=rule_reads, resources=["*"]),
+        ],
+        acknowledged={"AwsSolutions-IAM5[Resource::*]": "DescribeRules and DescribeTags take no resource."},
+    )
+
+
+def _stack_tags(stack: cdk.Stack) -> dict[str, str]:
+    """The tags that CloudFormation passes down to the rule."""
+    parent = stack.nested_stack_parent
+    return (_stack_tags(parent) if parent else {}) | dict(stack.tags.tag_values())
+
+
+def _release(service: ecs.CfnService) -> dict[str, Any]:
+    """What starts a deployment when it changes."""
+    release = {name: value for name, value in properties(service).items() if name not in _START_NO_RELEASE}
+    for balancer in release.get("loadBalancers", []):
+        balancer.get("advancedConfiguration", {}).pop("productionListenerRule", None)  # it would be a cycle
+    return release

@@ -1,0 +1,46 @@
+"""Queues that keep their messages."""
+
+import aws_cdk as cdk
+from aws_cdk import aws_sqs as sqs
+from constructs import Construct
+
+from safe_deploy.infra.adapters import acknowledge, resource_of
+from safe_deploy.model.metric_math import Rule
+from safe_deploy.model.sources import queue_metric
+
+LONGEST_RETENTION_SECONDS = 14 * 86_400
+
+
+def durable_queue(scope: Construct, id: str, *, fifo: bool = False) -> sqs.Queue:
+    """An encrypted queue that outlives its construct. A rename is a removal too, as CloudFormation sees it."""
+    return sqs.Queue(
+        scope,
+        id,
+        fifo=fifo or None,
+        encryption=sqs.QueueEncryption.SQS_MANAGED,
+        enforce_ssl=True,
+        removal_policy=cdk.RemovalPolicy.RETAIN,
+    )
+
+
+def last_stop(scope: Construct, id: str, given: sqs.IQueue | None, *, fifo: bool = False) -> sqs.IQueue:
+    """A queue for failed work, `given` or new. It outlives its construct, and by default keeps messages for 14 days."""
+    queue = given or durable_queue(scope, id, fifo=fifo)
+    if isinstance(queue, sqs.Queue):
+        queue.apply_removal_policy(cdk.RemovalPolicy.RETAIN)
+        resource = resource_of(queue, sqs.CfnQueue)
+        resource.message_retention_period = resource.message_retention_period or LONGEST_RETENTION_SECONDS
+        if given is None:
+            reason = "This queue is where failed work ends up; nothing consumes it."
+            acknowledge(resource, {"AwsSolutions-SQS3": reason, "Serverless-SQSRedrivePolicy": reason})
+    return queue
+
+
+def holds_messages(queue: sqs.IQueue, more_than: int = 0, stat: str = "Maximum") -> Rule:
+    """Messages are waiting. NumberOfMessagesSent would miss those that SQS moves there itself."""
+    return level(queue, "ApproximateNumberOfMessagesVisible", stat, more_than)
+
+
+def level(queue: sqs.IQueue, metric: str, stat: str, threshold: float) -> Rule:
+    """A level over five minutes. Late metrics could leave an alarm with one-minute periods blind."""
+    return Rule({"value": queue_metric(queue.queue_name, metric, stat)}, 300, threshold)

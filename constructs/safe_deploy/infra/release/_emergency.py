@@ -1,0 +1,71 @@
+"""The override that lets one deploy skip the canary."""
+
+import json
+import sys
+from pathlib import Path
+from typing import cast
+
+import jsii
+from constructs import Construct, IValidation
+
+from safe_deploy.infra.adapters import singleton, warn
+from safe_deploy.model import options
+
+CONTEXT_KEY = "safe-deploy:emergency"
+
+_USAGE = f"cdk deploy -c {CONTEXT_KEY}=all, or a comma-separated list of construct paths instead of all"
+
+
+def is_emergency(release: Construct) -> bool:
+    """Whether the context overrides this release. If so, it is announced."""
+    value = release.node.try_get_context(CONTEXT_KEY)
+    if value in (None, False, "", "false"):
+        return False
+    _refuse_if_saved(value)
+    paths = [] if value in (True, "true", "all") else [path.strip().strip("/") for path in str(value).split(",")]
+    override = singleton(cast(Construct, release.node.root), "SafeDeployEmergency", _Override)
+    override.releases.append(release.node.path)
+    override.paths = paths
+    if paths and not any(_covers(path, release.node.path) for path in paths):
+        return False
+    warn(
+        release,
+        "emergency",
+        "EMERGENCY OVERRIDE: this deploy moves all traffic at once, with no rollback alarms, smoke events or hooks "
+        "of yours.",
+    )
+    print(f"cdk-safe-deploy: EMERGENCY OVERRIDE for {release.node.path}", file=sys.stderr)  # also without the CLI
+    return True
+
+
+def _refuse_if_saved(value: object) -> None:
+    for file in (Path("cdk.json"), Path("cdk.context.json"), Path.home() / ".cdk.json"):
+        settings = json.loads(file.read_bytes()) if file.is_file() else {}
+        if CONTEXT_KEY in settings or CONTEXT_KEY in settings.get("context", {}):
+            raise options.OptionError(
+                CONTEXT_KEY, value, f"in {file} it would switch off every later canary. Remove it, and run {_USAGE}."
+            )
+
+
+@jsii.implements(IValidation)
+class _Override(Construct):
+    """Lives at the app's root, to see the releases of every stage."""
+
+    def __init__(self, scope: Construct, id: str) -> None:
+        super().__init__(scope, id)
+        self.releases: list[str] = []
+        self.paths: list[str] = []
+        self.node.add_validation(self)
+
+    def validate(self) -> list[str]:
+        """A mistyped path would otherwise start an ordinary canary in the middle of an emergency."""
+        return [
+            f"{CONTEXT_KEY}={path!r}: no release is at or under that path. "
+            f"Use all, or one of {', '.join(self.releases)}."
+            for path in self.paths
+            if not any(_covers(path, release) for release in self.releases)
+        ]
+
+
+def _covers(path: str, release: str) -> bool:
+    return f"{release}/".startswith(f"{path}/")

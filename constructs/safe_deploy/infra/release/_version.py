@@ -1,0 +1,103 @@
+"""The version that a release publishes, and the alias that it moves."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import aws_cdk as cdk
+from aws_cdk import aws_lambda as lambda_, aws_s3_assets as s3_assets
+
+from safe_deploy.infra.adapters import before_synth, logical_id, node_of, resource_of, same, stack_of, stage_of, warn
+from safe_deploy.infra.final import Written, check_as_written
+from safe_deploy.infra.names import digest
+from safe_deploy.infra.release._exports import refuse_exports
+from safe_deploy.infra.release._references import referred_to
+from safe_deploy.model import options
+from safe_deploy.model.sources import ALIAS
+
+
+def publish(function: lambda_.Function, alias: lambda_.Alias, release_id: str | None) -> lambda_.Version:
+    """The current version, retained, and renewed when the function, what it refers to or `release_id` changes."""
+    version = function.current_version
+    version.apply_removal_policy(cdk.RemovalPolicy.RETAIN)
+    resource, version_resource = resource_of(function, lambda_.CfnFunction), resource_of(version, lambda_.CfnVersion)
+
+    def stamp() -> None:
+        # CDK's id for the version misses layers and replaced resources, and can change while the function does not,
+        # which Lambda refuses. Writing all that counts into the environment makes the two change together.
+        inputs = [logical_id(version_resource), referred_to(resource), release_id]
+        function.add_environment("SAFE_DEPLOY_RELEASE", digest(json.dumps(inputs, sort_keys=True), 16))
+
+    before_synth(resource, stamp)
+    _move_provisioned_concurrency(version_resource, resource_of(alias, lambda_.CfnAlias))
+    check_as_written(version_resource, "provisioned-version", _billed_for_ever)
+    refuse_exports(version_resource)
+    _warn_of_caches(function)
+    return version
+
+
+def _move_provisioned_concurrency(version: lambda_.CfnVersion, alias: lambda_.CfnAlias) -> None:
+    """On the alias it follows the traffic. On versions, each one that is retained would go on being billed."""
+    wanted = version.provisioned_concurrency_config
+    if isinstance(wanted, lambda_.CfnVersion.ProvisionedConcurrencyConfigurationProperty):
+        count = wanted.provisioned_concurrent_executions
+        if alias.provisioned_concurrency_config:
+            remedy = "the alias has provisioned concurrency of its own. Set it there only."
+            raise options.OptionError("current_version_options.provisioned_concurrent_executions", count, remedy)
+        alias.provisioned_concurrency_config = lambda_.CfnAlias.ProvisionedConcurrencyConfigurationProperty(
+            provisioned_concurrent_executions=count
+        )
+        version.provisioned_concurrency_config = None
+
+
+def _billed_for_ever(version: Written) -> Iterator[str]:
+    if "ProvisionedConcurrencyConfig" in version.properties:
+        yield (
+            "The version has provisioned concurrency, which would go on being billed after each release. "
+            "Set it on the alias."
+        )
+
+
+def _warn_of_caches(function: lambda_.Function) -> None:
+    asset, stage = node_of(function).try_find_child("Code"), stage_of(stack_of(function))
+    if isinstance(asset, s3_assets.Asset) and next(Path(stage.outdir, asset.asset_path).rglob("__pycache__"), None):
+        warn(
+            function,
+            "bytecode-in-asset",
+            "The code holds __pycache__, so running it locally makes a needless release. "
+            'Pass exclude=["__pycache__"] to Code.from_asset, or give safe_deploy.Function the folder.',
+        )
+
+
+def live_alias(function: lambda_.Function, given: lambda_.Alias | None) -> lambda_.Alias:
+    """The function's `live` alias, on its current version. An existing one is adopted, under its logical id."""
+    alias = given or _find_alias(function)
+    if alias is None:
+        return function.add_alias(ALIAS)  # under the function, so that renaming the release leaves it in place
+    if not _is_live_alias(alias, function):
+        raise options.OptionError(
+            "alias", alias, f'pass an aws_lambda.Alias of {function.node.path} that is named "{ALIAS}".'
+        )
+    resource = resource_of(alias, lambda_.CfnAlias)
+    if resource.routing_config or resource.cfn_options.update_policy:
+        raise options.OptionError(
+            "alias", alias, "it has weights or a deployment group of its own. Remove them, and keep the alias itself."
+        )
+    resource.function_version = function.current_version.version
+    return alias
+
+
+def _is_live_alias(construct: object, function: lambda_.Function) -> bool:
+    return isinstance(construct, lambda_.Alias) and construct.alias_name == ALIAS and same(construct.lambda_, function)
+
+
+def _find_alias(function: lambda_.Function) -> lambda_.Alias | None:
+    # Only where aliases are usually put, to keep synth quick. The check at synth names one that is elsewhere.
+    version = node_of(function).try_find_child("CurrentVersion")
+    if version is None and node_of(function).try_find_child("$LATEST") is None:
+        return None
+    for scope in [*function.node.scopes, *filter(None, [version])]:
+        for child in scope.node.children:
+            if isinstance(child, lambda_.Alias) and _is_live_alias(child, function):
+                return child
+    return None

@@ -1,0 +1,75 @@
+"""Synthetic traffic: through the alias during a rollout, and to an API from outside."""
+
+import aws_cdk as cdk
+from aws_cdk import (
+    aws_cloudwatch as cloudwatch,
+    aws_events as events,
+    aws_iam as iam,
+    aws_lambda as lambda_,
+)
+from constructs import Construct
+
+from safe_deploy.infra.adapters import acknowledge, resource_of
+from safe_deploy.infra.bundles import PACKAGE, bundle
+from safe_deploy.infra.function import Function
+from safe_deploy.infra.oncall.alarms import OnCall, warm_up
+from safe_deploy.model.metric_math import Queries, Rule, Series
+from safe_deploy.model.sources import ALIAS
+
+
+def probe_rollouts(scope: Construct, function: lambda_.Function, samples: str, per_minute: int) -> None:
+    """Send the events in the JSON `samples` through the alias while its traffic is split."""
+    environment = {"PROBE_FUNCTION": function.function_name, "PROBES_PER_MINUTE": str(per_minute)}
+    prober = _scheduled(scope, "during_rollout", environment, {"probe_events.json": samples})
+    alias_arn = f"{function.function_arn}:{ALIAS}"
+    prober.add_to_role_policy(
+        iam.PolicyStatement(actions=["lambda:GetAlias"], resources=[function.function_arn, alias_arn])
+    )
+    prober.add_to_role_policy(iam.PolicyStatement(actions=["lambda:InvokeFunction"], resources=[alias_arn]))
+
+
+def probe_from_outside(scope: Construct, url: str, on_call: OnCall) -> tuple[Function, cloudwatch.CfnAlarm]:
+    """Get `url` each minute, and page after three without an answer. A probe that has stopped pages too."""
+    prober = _scheduled(scope, "from_outside", {"PROBE_URL": url})
+    dimensions = {"FunctionName": prober.function_name}
+    answered: Queries = {
+        "calls": Series("AWS/Lambda", "Invocations", dimensions),
+        "errors": Series("AWS/Lambda", "Errors", dimensions),
+        "value": "calls - errors",
+    }
+    return prober, on_call.alarm(
+        scope,
+        "Unreachable",
+        Rule(answered, 60, 0, breaches=3, periods=3, on_silence=True),
+        "page",
+        "the outside probe has had no answer for 3 min. Users may be unable to reach the API.",
+        warm_up_configuration=warm_up(30),
+    )
+
+
+def _scheduled(
+    scope: Construct, handler: str, environment: dict[str, str], files: dict[str, str] | None = None
+) -> Function:
+    prober = Function(
+        scope,
+        "Probe",
+        code=bundle(scope, ["__init__", "probes"], extra=files),
+        handler=f"{PACKAGE}.probes.{handler}",
+        kit=False,
+        timeout=cdk.Duration.seconds(75),
+        environment=environment,
+        retry_attempts=0,
+        max_event_age=cdk.Duration.minutes(1),
+    )
+    target = events.CfnRule.TargetProperty(id="Probe", arn=prober.function_arn)
+    schedule = events.CfnRule(scope, "ProbeSchedule", schedule_expression="rate(1 minute)", targets=[target])
+    caller = iam.ServicePrincipal("events.amazonaws.com")
+    prober.add_permission("Schedule", principal=caller, source_arn=schedule.attr_arn)
+    reason = "A probe that is missed is not worth keeping: another follows in a minute."
+    acknowledge(schedule, {"Serverless-EventBusDLQ": reason})
+    resource_of(prober, lambda_.CfnFunction).add_metadata(
+        "SafeDeploy", {"Acknowledge": {"async-failures-lost": reason}}
+    )
+    settings = prober.node.find_child("EventInvokeConfig").node.find_child("Resource")
+    acknowledge(settings, {"Serverless-LambdaAsyncFailureDestination": reason})
+    return prober

@@ -1,0 +1,178 @@
+"""The rules that stop a release. docs/rules.md explains them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from safe_deploy.model.metric_math import Queries, Rule, Series, literal, surprise, whole_minutes
+from safe_deploy.model.objective import Objective
+from safe_deploy.model.rollout import Rollout
+from safe_deploy.model.sources import Alias, undeleted
+
+_TOLERANCE = 1.25  # how much worse than the old version a new one may be
+GROSS_RATE = 0.05
+GROSS_SCORE, SUBTLE_SCORE = 5, 3.5
+_DOUBTFUL_REQUESTS = 3000
+_MOST_PROBES = 1500  # a minute
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Writes the rules for one version of one function. Each method returns rules by a short name."""
+
+    function_name: str
+    version: str
+    objective: Objective
+    rollout: Rollout
+    timeout_seconds: float
+
+    @property
+    def _alias(self) -> Alias:
+        return Alias(self.function_name)
+
+    @property
+    def _new(self) -> Alias:
+        return Alias(self.function_name, self.version)
+
+    def crashes(self) -> dict[str, Rule]:
+        """Exceptions and timeouts, as Lambda counts them."""
+        return self._two_windows("Crashes", self._counts(Alias.lambda_metric, "Errors", "Invocations"))
+
+    def failures(self) -> dict[str, Rule]:
+        """Failures that the handler returns, as the wrapper counts them."""
+        return self._two_windows("Failures", self._wrapper_counts("Failures"))
+
+    def slow_calls(self, objective: Objective) -> dict[str, Rule]:
+        """Slow calls, as the wrapper counts them. It takes two minutes with them, to let cold starts pass."""
+        queries = against_old(self._wrapper_counts("Slow"), self.rollout, objective.budget, 60)
+        return {"Latency": Rule(queries, 60, 1.5, breaches=2, periods=2 + self._spare_minutes)}
+
+    def slow_durations(self, threshold_ms: float) -> dict[str, Rule]:
+        """Latency without the wrapper. Lambda's `Duration` has percentiles but no count above a threshold."""
+        queries: Queries = {
+            "tail": self._new.lambda_metric("Duration", "p90"),
+            "tc": self._new.lambda_metric("Duration"),
+            "nc": self._new.lambda_metric("Invocations"),
+            "ta": self._alias.lambda_metric("Duration"),
+            "na": self._alias.lambda_metric("Invocations"),
+            "value": f"IF(nc >= 3 AND tail > {literal(threshold_ms)}, tc / nc, 0) / ((ta - tc) / (na - nc))",
+        }
+        return {"Latency": Rule(queries, 60, 2, breaches=3, periods=3 + self._spare_minutes)}
+
+    def front_door(self, counts: Queries) -> dict[str, Rule]:
+        """Failures counted in front of the function, where versions cannot be told apart."""
+        queries = {**counts, "nc": self._new.lambda_metric("Invocations")}
+        return self._against_before(queries, failed="bad")
+
+    def queue_door(self, queue_name: str, batch_size: int, batch_window_seconds: float) -> dict[str, Rule]:
+        """Deliveries that were not deleted, less those that may still be waiting for a batch or running."""
+        queries = {
+            **undeleted(queue_name),
+            "nc": self._new.lambda_metric("Invocations"),
+            "na": self._alias.lambda_metric("Invocations"),
+            "running": Series("AWS/Lambda", "ConcurrentExecutions", {"FunctionName": self.function_name}, "Maximum"),
+            "batch": f"IF(total < {batch_size} * na, total / (na + 0.000001), {batch_size})",
+            "lost": f"bad - batch * (running + 1) - total * {literal(batch_window_seconds)} / PERIOD(total)",
+        }
+        return self._against_before(queries, failed="lost")
+
+    @property
+    def _spare_minutes(self) -> int:
+        """Periods to add to an alarm on single minutes: the newest are empty while calls run and metrics travel."""
+        return 1 + int(self.timeout_seconds // 60)
+
+    @property
+    def _short_window(self) -> int:
+        """A call is stamped with its start but reported at its end, so a window must outlast a hung call."""
+        return whole_minutes(self.timeout_seconds + 90)
+
+    def _counts(self, metric: Callable[[Alias, str], Series], failures: str, requests: str) -> Queries:
+        """The failures and requests of the new version, `fc` and `nc`, and of the whole alias, `fa` and `na`."""
+        new, alias = self._new, self._alias
+        return {
+            "fc": metric(new, failures),
+            "nc": metric(new, requests),
+            "fa": metric(alias, failures),
+            "na": metric(alias, requests),
+        }
+
+    def _wrapper_counts(self, failures: str) -> Queries:
+        """The same, with the most records that failed in one call."""
+        return {
+            **self._counts(Alias.wrapper_metric, failures, "Requests"),
+            "burst": self._new.wrapper_metric(failures, "Maximum"),
+        }
+
+    def _two_windows(self, name: str, counts: Queries) -> dict[str, Rule]:
+        """A short window for gross faults, and a long one for subtle ones."""
+        rollout, budget, short = self.rollout, self.objective.budget, self._short_window
+        long = 60 * _long_minutes(rollout)
+        return {
+            f"{name}Gross": Rule(against_old(counts, rollout, max(budget, GROSS_RATE), short), short, GROSS_SCORE),
+            f"{name}Subtle": Rule(against_old(counts, rollout, budget, long), long, SUBTLE_SCORE),
+        }
+
+    def _against_before(self, counts: Queries, failed: str) -> dict[str, Rule]:
+        """Score `failed` against the previous window's ratio, once the new version has traffic.
+
+        Its calls only open the gate: they come from another source, which may be minutes behind.
+        """
+        blamed = f"nc > 0 AND {failed} > expected"
+        queries = {
+            **counts,
+            "slo": f"{literal(self.objective.budget)} * total",
+            "old": f"{_TOLERANCE} * (bad - DIFF(FILL(bad, 0))) * total / (total - DIFF(FILL(total, 0)) + 1)",
+            "expected": "IF(old > slo, old, slo) + 0.000001",
+            # Dividing by the total drops a window whose counts are late, instead of reading it as healthy.
+            "value": f"IF({blamed}, {surprise(failed, 'expected')}) * total / total",
+        }
+        return {"Gross": Rule(queries, self._short_window, 6), "Subtle": Rule(queries, self.rollout.minutes * 60, 6)}
+
+
+def _long_minutes(rollout: Rollout) -> int:
+    """A window over many linear steps could not tell which share of the traffic a shared outage met."""
+    return min(rollout.minutes, max(4, 2 * rollout.step_minutes)) if rollout.is_linear else rollout.minutes
+
+
+def against_old(counts: Queries, rollout: Rollout, allowed_rate: float, window: int) -> Queries:
+    """Score the new version's failures against the old version's, or against `allowed_rate` if that is laxer."""
+    first = rollout.percent / 100
+    # The highest share that the new version can have had. A window reaches back to smaller steps, and to none.
+    steps = math.ceil(window / 60 / rollout.step_minutes) + 1 if rollout.is_linear else 0
+    highest = f"nc / na + {literal(first * steps / 2)}" if steps else "nc / na"
+    doubts = [
+        # Failures come in clusters, so heavy traffic spends its surplus of evidence on not being fooled by one.
+        f"((1 + nc / {_DOUBTFUL_REQUESTS}) ^ 0.5)",
+        # The larger the new version's share, the less the old one's rate is known.
+        f"({literal(1 - min(first / (1 - first), 1 / 9))} + odds)",
+        # Records that fail in one call are one piece of evidence.
+        *(["IF(burst > 1, burst, 1)"] if "burst" in counts else []),
+    ]
+    return {
+        **counts,
+        "share": f"IF({highest} > {literal(first)}, {highest}, {literal(first)})",
+        "odds": "IF(share < 0.95, share / (1 - share), 19)",
+        "slo": f"{literal(allowed_rate)} * nc",
+        "old": f"{_TOLERANCE} * (fa - fc) * odds",
+        "expected": "IF(old > slo, old, slo) + 0.000001",
+        "value": f"IF(fc > expected, {surprise('fc', 'expected')}, 0) / ({' * '.join(doubts)})",
+    }
+
+
+def catches(requests: int, fault_rate: float, budget: float) -> float:
+    """The chance that the long window stops a fault within so many requests, beside an old version at its budget."""
+    expected, doubt = _TOLERANCE * budget * requests, math.sqrt(1 + requests / _DOUBTFUL_REQUESTS)
+    mean, missed = fault_rate * requests, 0.0
+    for seen in range(requests):
+        if seen > expected and (seen * math.log(seen / expected) - seen + expected) / doubt > SUBTLE_SCORE:
+            break
+        missed += math.exp(seen * math.log(mean) - mean - math.lgamma(seen + 1))
+    return 1 - missed
+
+
+def probes_per_minute(objective: Objective, rollout: Rollout) -> int | None:
+    """The calls to the alias that catch a 5% bug 19 times in 20, or None if no reasonable number does."""
+    # The first minute may have no probes, and the metrics of the last three may come too late.
+    share_minutes = max(_long_minutes(rollout) - 4, 1) * rollout.percent / 100
+    rates = range(10, _MOST_PROBES + 1, 10)
+    return next((n for n in rates if catches(math.ceil(n * share_minutes), 0.05, objective.budget) >= 0.95), None)

@@ -1,0 +1,78 @@
+"""How traffic moves to a new version."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+from safe_deploy.model import options
+
+_LONGEST_MINUTES = 2880  # CodeDeploy's limit from first shift to last
+
+# After a hung call times out, its metrics can be three minutes late, and an alarm evaluates once a minute.
+_VERDICT_SECONDS = 240
+
+_PREDEFINED = {
+    **{(False, minutes): f"Canary10Percent{minutes}Minutes" for minutes in (5, 10, 15, 30)},
+    **{(True, minutes): f"Linear10PercentEvery{minutes}Minutes" for minutes in (2, 3, 10)},
+    (True, 1): "Linear10PercentEvery1Minute",
+}
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """How traffic moves to a new version. Build one with `canary` or `linear`."""
+
+    percent: int
+    step_minutes: int
+    is_linear: bool
+
+    def __post_init__(self) -> None:
+        # The rule compares the new version with the old, so the old one needs a fair share of the first step.
+        object.__setattr__(self, "percent", options.whole("percent", self.percent, 1, 50))
+        option = "every_minutes" if options.flag("is_linear", self.is_linear) else "minutes"
+        longest = _LONGEST_MINUTES // self._steps
+        object.__setattr__(self, "step_minutes", options.whole(option, self.step_minutes, 1, longest))
+
+    @classmethod
+    def canary(cls, *, percent: int = 10, minutes: int = 10) -> Self:
+        """Send `percent` of the traffic to the new version for `minutes`, then all of it."""
+        return cls(percent, minutes, is_linear=False)
+
+    @classmethod
+    def linear(cls, *, percent: int = 10, every_minutes: int = 1) -> Self:
+        """Move another `percent` of the traffic every `every_minutes`."""
+        return cls(percent, every_minutes, is_linear=True)
+
+    @classmethod
+    def for_timeout(cls, timeout_seconds: float, chosen: "Rollout | None") -> "Rollout":
+        """`chosen`, or else the shortest default canary, provided that it outlasts a hung call's verdict."""
+        needed = math.ceil((timeout_seconds + _VERDICT_SECONDS) / 60)
+        if chosen is None:
+            return cls.canary(minutes=next(minutes for minutes in (10, 15, 30) if minutes >= needed))
+        options.instance("rollout", chosen, Rollout, "pass Rollout.canary(...) or Rollout.linear(...).")
+        if chosen.minutes < needed:
+            raise options.OptionError(
+                "rollout",
+                str(chosen),
+                f"it ends before a call that hangs for the function's {timeout_seconds:g} s timeout can be judged. "
+                f"Make it last {needed} minutes or more.",
+            )
+        return chosen
+
+    @property
+    def minutes(self) -> int:
+        """The time from the first shift to the last."""
+        return self.step_minutes * self._steps
+
+    @property
+    def _steps(self) -> int:
+        return math.ceil(100 / self.percent) - 1 if self.is_linear else 1
+
+    @property
+    def predefined_config(self) -> str | None:
+        """CodeDeploy's own name for this rollout, if it has one."""
+        name = _PREDEFINED.get((self.is_linear, self.step_minutes)) if self.percent == 10 else None
+        return name and f"CodeDeployDefault.Lambda{name}"
+
+    def __str__(self) -> str:
+        return f"{self.percent}% {'every' if self.is_linear else 'for'} {self.step_minutes} min"

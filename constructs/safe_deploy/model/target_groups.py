@@ -1,0 +1,62 @@
+"""The rules that stop a container release, which compare two target groups. docs/containers.md explains them."""
+
+from dataclasses import dataclass
+
+from safe_deploy.model.metric_math import Queries, Rule, Series, literal
+from safe_deploy.model.objective import Objective
+from safe_deploy.model.rollback import GROSS_RATE, GROSS_SCORE, SUBTLE_SCORE, against_old
+from safe_deploy.model.rollout import Rollout
+
+LARGEST_CANARY = 20  # percent; a larger one could not be told from the old version by its share
+
+_CANARY_SHARE = 0.45
+_SHORT_SECONDS = 180  # outlasts the balancer's wait for a hung request
+_LONG_SECONDS = 300  # over by the time that a fix can start
+
+
+@dataclass(frozen=True)
+class GroupJudge:
+    """Judges `group` against `other` while `group` is the canary. The two swap roles, so each needs a judge."""
+
+    balancer: str
+    group: str
+    other: str
+    rollout: Rollout
+
+    def rules(self, availability: Objective, speed: Objective, slow_seconds: float) -> dict[str, Rule]:
+        """Rules by a short name."""
+        answers = {f"c{code}xx": self._metric(self.group, f"HTTPCode_Target_{code}XX_Count") for code in "2345"}
+        unanswered: Queries = {
+            **answers,
+            # The balancer's own 502s and 504s have no target group. They show as requests that got no answer.
+            "fa": Series("AWS/ApplicationELB", "HTTPCode_ELB_5XX_Count", {"LoadBalancer": self.balancer}),
+            "lost": f"nc - {' - '.join(answers)}",
+            "fc": "IF(lost < fa, lost, fa)",
+        }
+        rules = {}
+        for name, counts in (("Errors", self._both("HTTPCode_Target_5XX_Count")), ("Unanswered", unanswered)):
+            gross = self._score(counts, max(availability.budget, GROSS_RATE), _SHORT_SECONDS)
+            rules[f"{name}Gross"] = Rule(gross, _SHORT_SECONDS, GROSS_SCORE)
+            subtle = self._score(counts, availability.budget, _LONG_SECONDS)
+            rules[f"{name}Subtle"] = Rule(subtle, _LONG_SECONDS, SUBTLE_SCORE)
+        slow = self._score(self._both("TargetResponseTime", f"TC({literal(slow_seconds)}:)"), speed.budget, 60)
+        return rules | {"Latency": Rule(slow, 60, 1.5, breaches=2, periods=5)}
+
+    def _metric(self, group: str, name: str, stat: str = "Sum") -> Series:
+        return Series("AWS/ApplicationELB", name, {"LoadBalancer": self.balancer, "TargetGroup": group}, stat)
+
+    def _both(self, name: str, stat: str = "Sum") -> Queries:
+        return {"fc": self._metric(self.group, name, stat), "fo": self._metric(self.other, name, stat), "fa": "fc + fo"}
+
+    def _score(self, failures: Queries, allowed_rate: float, window: int) -> Queries:
+        counts: Queries = {
+            "nc": self._metric(self.group, "RequestCount"),
+            "no": self._metric(self.other, "RequestCount"),
+            "na": "nc + no",
+            **failures,
+        }
+        queries = against_old(counts, self.rollout, allowed_rate, window)
+        # A canary has the smaller share in this window and the last. The old version's falls from the larger one.
+        before = {name: f"({name} - DIFF(FILL({name}, 0)))" for name in ("nc", "na")}
+        is_canary = f"nc < {_CANARY_SHARE} * na AND {before['nc']} < {_CANARY_SHARE} * {before['na']}"
+        return {**queries, "value": f"IF({is_canary}, {queries['value']}, 0)"}

@@ -1,0 +1,1 @@
+"""A service's runbook and monthly cost, written from its templates."""

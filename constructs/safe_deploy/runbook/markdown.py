@@ -1,0 +1,135 @@
+"""A runbook in Markdown, from the templates alone."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from urllib.parse import quote
+
+from safe_deploy.model.options import OptionError
+from safe_deploy.runbook import costs
+from safe_deploy.template import apis, delivery, functions
+from safe_deploy.template.alarms import Alarm, alarms
+from safe_deploy.template.graph import Graph
+from safe_deploy.template.slos import declared_rpm, slos
+from safe_deploy.template.stack import Resource
+from safe_deploy.template.values import UnresolvedError
+
+# A URL in a sentence ends before its punctuation. The one that ends a "Runbook:" line is taken whole.
+_URL = re.compile(r"((?<=^Runbook: )https?://[^\s⟪]+$|https?://[^\s<>⟪]*[^\s<>⟪.,;:!?)\]'\"](?!\S*⟪))", re.IGNORECASE)
+
+_STATUS = ("See the budget, the alarms and any rollout", "status")
+_RELEASE = [
+    _STATUS,
+    ("If a rollout is under way, stop it", "abort"),
+    ("If a release has just finished, go back", "rollback"),
+    ("If neither, look at the handler's log for a failing dependency", ""),
+]
+_DEAD_LETTERS = [("See why they failed", "dlq peek"), ("Once the cause is fixed, send them back", "dlq replay")]
+_BACKLOG = [
+    _STATUS,
+    ("Check that the worker's mapping is enabled, and its log for errors or throttles", ""),
+    *_RELEASE[1:3],
+]
+_SILENCE = [_STATUS, ("Call it yourself, then check DNS, the certificate and the callers", "")]
+_CAPACITY = [_STATUS, ("Find which function holds the concurrency, in Lambda's ConcurrentExecutions", "")]
+
+
+def runbook(graph: Graph, stack_name: str | None = None) -> Iterator[str]:
+    """Its lines. `stack_name` is the deployed name of the one stack in `graph`."""
+    names = [stack.name for stack in graph.stacks if not stack.holders]
+    if stack_name and len(names) > 1:
+        remedy = f"it would stand for all of {', '.join(names)}. Leave it out, or pass one stack's template."
+        raise OptionError("--stack", stack_name, remedy)
+    yield from ("# Runbook", "", "## Objectives", "", "| SLO | Goal | Period | Budget |", "|---|---|---|---|")
+    for slo in slos(graph).values():
+        try:
+            rpm, minutes = declared_rpm(slo.resource), slo.budget * slo.minutes
+            budget = f"{minutes:,.0f} min of total failure" + (f", or {rpm * minutes:,.0f} requests" if rpm else "")
+            yield f"| {_text(slo.resource.title)} | {slo.goal:g}% | {slo.minutes / 1440:g} days | {budget} |"
+        except UnresolvedError as error:
+            yield f"| {_text(slo.resource.title)} | | | Not known: {_text(str(error))} |"
+    yield from ("", "## Alarms", "", "Those that are not listed tell nobody: they feed these, or roll a release back.")
+    for alarm in alarms(graph).values():
+        try:
+            yield from list(_entry(graph, alarm, stack_name or alarm.resource.stack.root.name))
+        except UnresolvedError as error:
+            yield from ("", f"### {_text(alarm.resource.title)}", "", f"Not known: {_text(str(error))}.")
+    yield from _costs(graph)
+
+
+def _entry(graph: Graph, alarm: Alarm, stack: str) -> Iterator[str]:
+    if not (actions := delivery.actions(alarm)):
+        return
+    yield from ("", f"### {_text(alarm.resource.title)} ({actions[0].severity})", "")
+    reads = ", ".join(dict.fromkeys(metric.name for metric in alarm.metrics)) or "other alarms"
+    for line in (
+        alarm.resource["AlarmDescription"].symbol or f"It has no description, and reads {reads}."
+    ).splitlines():
+        yield from (_text(line), "")
+    steps, subject = _steps(graph, alarm)
+    released = _released_behind(graph, alarm)
+    subjects = {"dlq peek": [subject], "dlq replay": [subject], "abort": released, "rollback": released}
+    for number, (advice, command) in enumerate(steps, 1):
+        words = [*command.split(), stack, *subjects.get(command, [])]
+        shown = re.sub(r"[^ -~]|`", "?", shlex.join(words))
+        yield f"{number}. {advice}" + (f": `safe-deploy {shown}`" if command else ".")
+
+
+def _released_behind(graph: Graph, alarm: Alarm) -> list[str]:
+    """The address of the released function that the alarm is about, if there is just one."""
+    found: set[Resource | None] = set()
+    for each in (alarm, *filter(None, alarm.children.values())):
+        for metric in each.metrics:
+            named, near = dict(metric.dimensions), alarm.resource
+            source = apis.find_door(graph, metric.dimensions, near) or graph.find(
+                "SQS::Queue", named.get("QueueName", ""), near
+            )
+            found |= {trigger.function for trigger in (functions.triggers(graph, source) if source else [])}
+            found.add(functions.find_function(graph, named.get("FunctionName", ""), near))
+    addresses = [
+        release.function.address for release in functions.releases(graph).values() if release.function in found
+    ]
+    return addresses if len(addresses) == 1 else []
+
+
+def _steps(graph: Graph, alarm: Alarm) -> tuple[list[tuple[str, str]], str]:
+    names = {metric.name for metric in alarm.metrics}
+    for metric in alarm.metrics:
+        if queue := graph.find("SQS::Queue", dict(metric.dimensions).get("QueueName", ""), alarm.resource):
+            is_worked = functions.triggers(graph, queue) or queue["RedrivePolicy"]
+            return _BACKLOG if is_worked else _DEAD_LETTERS, queue.address
+    if alarm.missing == "breaching":
+        return _SILENCE, ""
+    return _CAPACITY if names and names <= {"Throttles", "ClaimedAccountConcurrency"} else _RELEASE, ""
+
+
+def _costs(graph: Graph) -> Iterator[str]:
+    items = [each for each in costs.items(graph) if each.quantity]
+    yield from ("", "## Monthly cost", "", "| Item | Count | Price | Cost |", "|---|---|---|---|")
+    for name, count, price in items:
+        shown = f"{price:.2f}" if round(price, 2) == price else f"{price:.3f}"
+        yield f"| {name} | {round(count, 2):,g} | ${shown} | ${count * price:,.2f} |"
+    yield f"| **Total** | | | **${sum(count * price for _, count, price in items):,.2f}** |"
+    yield from (
+        "",
+        "This is an estimate at the declared traffic and us-east-1's list prices, before any free tier. Check them "
+        "against AWS's price list. It leaves out:",
+        "",
+        *(f"- {_text(each)}" for each in costs.left_out(graph)),
+    )
+
+
+def _text(words: str) -> str:
+    """A user's words, as Markdown that shows just them. A URL among them links to where it says."""
+    parts = _URL.split(" ".join(words.split()))
+    marked = "".join(_link(part) if position % 2 else _escaped(part) for position, part in enumerate(parts))
+    return re.sub(r"^(\d+(?=[.)])|(?=[-+=]))", r"\1\\", marked)  # it would otherwise start a list or a rule
+
+
+def _escaped(words: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|#&~$]", r"\\\g<0>", words)
+
+
+def _link(url: str) -> str:
+    """Nothing can be escaped inside an autolink, so whatever would end it, or its table cell, is percent-encoded."""
+    return "<" + re.sub(r"[<>|`\\\x00-\x1f\x7f]", lambda found: quote(found[0]), url) + ">"

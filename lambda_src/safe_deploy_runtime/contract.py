@@ -1,0 +1,37 @@
+"""The names that the constructs write and the runtime reads, or the other way round."""
+
+import re
+
+ALIAS = "live"
+
+# Environment variables.
+HANDLER = "SAFE_DEPLOY_HANDLER"
+SLOW_MS = "SAFE_DEPLOY_SLOW_MS"
+RELEASE = "SAFE_DEPLOY_RELEASE"
+IDEMPOTENCY_TABLE = "SAFE_DEPLOY_IDEMPOTENCY_TABLE"
+QUEUE_PREFIX = "SAFE_DEPLOY_QUEUE_"
+FLAGS_PREFIX = "SAFE_DEPLOY_FLAGS_"
+
+WRAPPER_HANDLER = "safe_deploy_runtime.wrapper.handler"
+BEFORE_HOOK_HANDLER = "safe_deploy_runtime.hook.before_traffic"
+AFTER_HOOK_HANDLER = "safe_deploy_runtime.hook.after_traffic"
+
+# Tags of a deployment group. One hook serves many releases, and these tell it what to check.
+VERSION_TAG = "safe-deploy:version"  # the new version's ARN
+IMPORT_CHECK_TAG = "safe-deploy:import-check"  # "on", or absent
+SMOKE_EVENTS_TAG = "safe-deploy:smoke-events"  # the name of a JSON file in the hook's code
+BEFORE_HOOK_TAG = "safe-deploy:pre-traffic-hook"  # the ARN of the user's function
+AFTER_HOOK_TAG = "safe-deploy:post-traffic-hook"
+FREEZE_SLO_TAG = "safe-deploy:freeze-slo"  # an ARN
+FREEZE_BELOW_TAG = "safe-deploy:freeze-below"  # a share of the budget, such as "0.1"
+FREEZE_TOPIC_TAG = "safe-deploy:freeze-topic"  # an ARN
+
+# Metrics.
+NAMESPACE = "SafeDeploy"
+REQUESTS, FAILURES, SLOW, DURATION = "Requests", "Failures", "Slow", "Duration"
+FIRST_ATTEMPTS, LATE, MOVED, EXPIRED = "FirstAttempts", "Late", "Moved", "Expired"
+
+
+def variable_name(prefix: str, construct_id: str) -> str:
+    """The environment variable for the construct that was added under this id."""
+    return prefix + re.sub(r"[^A-Z0-9]", "_", construct_id.upper())
