@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from safe_deploy.infra.function import Function
-    from safe_deploy.infra.kit import add_kit
+    from safe_deploy.infra.functions.function import Function
+    from safe_deploy.infra.functions.kit import add_kit
     from safe_deploy.infra.oncall.pager import Pager
     from safe_deploy.infra.oncall.sli import Sli
     from safe_deploy.infra.oncall.slo import Slo
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from safe_deploy.infra.parts.idempotency_table import IdempotencyTable
     from safe_deploy.infra.parts.limits import Limits
     from safe_deploy.infra.parts.queue.work_queue import WorkQueue
-    from safe_deploy.infra.release.canary import CanaryRelease
+    from safe_deploy.infra.release.canary_release import CanaryRelease
     from safe_deploy.infra.review_plugin import Review
     from safe_deploy.infra.service import Service
     from safe_deploy.model.options import OptionError
@@ -46,13 +46,13 @@ __all__ = [
 _MODULES = {
     "Api": "infra.parts.api",
     "AsyncFunction": "infra.parts.async_function",
-    "CanaryRelease": "infra.release.canary",
+    "CanaryRelease": "infra.release.canary_release",
     "Fargate": "infra.parts.fargate.fargate",
     "FeatureFlags": "infra.parts.flags",
     "Limits": "infra.parts.limits",
-    "Function": "infra.function",
+    "Function": "infra.functions.function",
     "IdempotencyTable": "infra.parts.idempotency_table",
-    "add_kit": "infra.kit",
+    "add_kit": "infra.functions.kit",
     "OptionError": "model.options",
     "Pager": "infra.oncall.pager",
     "Review": "infra.review_plugin",

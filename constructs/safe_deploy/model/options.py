@@ -3,7 +3,7 @@
 import difflib
 import math
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TypeVar
 from urllib.parse import urlsplit
 
@@ -108,11 +108,10 @@ def refuse_together(option: str, why: str, **others: object) -> None:
             raise OptionError(name, value, f"it has no effect together with {option}: {why}")
 
 
-def refuse_unknown(given: dict[str, object], known: Collection[str], also: Iterable[str] = ()) -> None:
-    """Refuse the first of `given` that is not `known`, and suggest the nearest name there or in `also`."""
+def refuse_unknown(given: Mapping[str, object], known: Collection[str]) -> None:
+    """Refuse the first of `given` that is not `known`, and suggest the nearest name."""
     for name, value in given.items():
         if name not in known:
-            names = sorted({*known, *also})
-            nearest = difflib.get_close_matches(name, names, n=1)
-            hint = f"Did you mean {nearest[0]}?" if nearest else f"Choose from {', '.join(names)}."
+            nearest = difflib.get_close_matches(name, sorted(known), n=1)
+            hint = f"Did you mean {nearest[0]}?" if nearest else f"Choose from {', '.join(sorted(known))}."
             raise OptionError(name, value, f"there is no such option. {hint}")

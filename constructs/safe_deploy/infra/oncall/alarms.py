@@ -1,31 +1,90 @@
 """The one path by which every alarm is built."""
 
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
 
-import aws_cdk as cdk
 from aws_cdk import aws_cloudwatch as cloudwatch
 from constructs import Construct
 
-from safe_deploy.infra.adapters import stack_of
-from safe_deploy.infra.names import physical_name, title
-from safe_deploy.infra.oncall.pager import Pager
-from safe_deploy.model import options
+from safe_deploy.infra.base.names import physical_name
 from safe_deploy.model.metric_math import Rule, Series, render, render_metric
-from safe_deploy.model.objective import Urgency
 
-A = TypeVar("A", bound=cdk.CfnResource)
+_RESOURCE = "Default"  # the CDK leaves this id out of the logical id
+
+
+class Alarm(cloudwatch.AlarmBase):
+    """An alarm that takes actions, and goes in composites and on dashboards, as the CDK's own do.
+
+    In a development stage it has no resource. If something of the user's names it, one is made that never fires.
+    """
+
+    def __init__(self, scope: Construct, id: str, topic_arn: str | None = None) -> None:
+        super().__init__(scope, id)
+        self._name = physical_name(scope, id)
+        self._resource: cloudwatch.CfnAlarm | cloudwatch.CfnCompositeAlarm | None = None
+        self._rule: Rule | None = None
+        self._actions = {"alarm_actions": [topic_arn], "ok_actions": [topic_arn]} if topic_arn else {}
+
+    @property
+    def alarm_arn(self) -> str:
+        return self._named.attr_arn
+
+    @property
+    def alarm_name(self) -> str:
+        return self._named.ref
+
+    def add_alarm_action(self, *actions: cloudwatch.IAlarmAction) -> None:
+        """Add to what is done when it fires."""
+        self._add("alarm_actions", actions)
+
+    def add_ok_action(self, *actions: cloudwatch.IAlarmAction) -> None:
+        """Add to what is done when it recovers."""
+        self._add("ok_actions", actions)
+
+    def add_insufficient_data_action(self, *actions: cloudwatch.IAlarmAction) -> None:
+        """Add to what is done when it has no data."""
+        self._add("insufficient_data_actions", actions)
+
+    def _add(self, kind: str, actions: Sequence[cloudwatch.IAlarmAction]) -> None:
+        if self._resource:
+            self._actions.setdefault(kind, []).extend(each.bind(self, self).alarm_action_arn for each in actions)
+            setattr(self._resource, kind, self._actions[kind])
+
+    @cached_property
+    def _named(self) -> cloudwatch.CfnAlarm | cloudwatch.CfnCompositeAlarm:
+        never = Rule({"value": Series("Development", "Never", {})}, 60, 0)
+        return self._resource or metric_alarm(self, "Unused", never, "In a development stage, this never fires.")
+
+    def _watch(self, rule: Rule, description: str, name_suffix: str = "", **more: Any) -> cloudwatch.CfnAlarm:
+        """Make it an alarm on `rule`."""
+        name, self._rule = self._name + name_suffix, rule
+        self._resource = metric_alarm(self, _RESOURCE, rule, description, name=name, **self._actions, **more)
+        return self._resource
+
+    def _combine(self, rule: str, description: str) -> cloudwatch.CfnCompositeAlarm:
+        """Make it a composite of other alarms."""
+        more: dict[str, Any] = self._actions
+        self._resource = cloudwatch.CfnCompositeAlarm(
+            self, _RESOURCE, alarm_name=self._name, alarm_description=description, alarm_rule=rule, **more
+        )
+        return self._resource
+
+    def _revise(self, rule: Rule) -> None:
+        """Follow `rule` instead, if the finished app calls for another."""
+        if rule != self._rule and isinstance(self._resource, cloudwatch.CfnAlarm):
+            revise(self._resource, rule)
 
 
 def metric_alarm(
-    scope: Construct, id: str, rule: Rule, description: str, name_suffix: str = "", **more: Any
+    scope: Construct, id: str, rule: Rule, description: str, name: str | None = None, **more: Any
 ) -> cloudwatch.CfnAlarm:
-    """An alarm on `rule`, named after its place in the stack."""
+    """The resource of an alarm on `rule`, by default named after its place in the stack."""
     value = rule.queries["value"]
     alarm = cloudwatch.CfnAlarm(
         scope,
         id,
-        alarm_name=physical_name(scope, id) + name_suffix,
+        alarm_name=name or physical_name(scope, id),
         alarm_description=description,
         comparison_operator="LessThanOrEqualToThreshold" if rule.on_silence else "GreaterThanThreshold",
         threshold=rule.threshold,
@@ -36,9 +95,19 @@ def metric_alarm(
         **more,
     )
     if not isinstance(value, Series):
-        # One override costs one call to Node; typed properties would cost a type check for every field.
-        alarm.add_property_override("Metrics", render(rule.queries, "value", rule.period))
+        _set_queries(alarm, rule)
     return alarm
+
+
+def revise(alarm: cloudwatch.CfnAlarm, rule: Rule) -> None:
+    """Give an alarm on metric math another rule of that kind."""
+    alarm.threshold, alarm.evaluation_periods, alarm.datapoints_to_alarm = rule.threshold, rule.periods, rule.breaches
+    _set_queries(alarm, rule)
+
+
+def _set_queries(alarm: cloudwatch.CfnAlarm, rule: Rule) -> None:
+    # One override costs one call to Node; typed properties would cost a type check for every field.
+    alarm.add_property_override("Metrics", render(rule.queries, "value", rule.period))
 
 
 def warm_up(minutes: int) -> cloudwatch.CfnAlarm.WarmUpConfigurationProperty:
@@ -57,54 +126,3 @@ def _single_metric(series: Series, period: int) -> dict[str, Any]:
         "statistic": series.stat,
         "period": period,
     }
-
-
-@dataclass(frozen=True)
-class OnCall:
-    """Builds the alarms that reach a person. Each says what is wrong, who owns it and where the runbook is."""
-
-    pager: Pager
-    owner: str
-    runbook: str
-
-    def __post_init__(self) -> None:
-        options.instance(
-            "pager", self.pager, Pager, 'pass a safe_deploy.Pager, such as Pager(self, "OnCall", emails=[...]).'
-        )
-        # Together with our own words these must fit an alarm's description of 1,024 characters.
-        options.line("owner", self.owner, 100)
-        options.url("runbook", self.runbook, ("https", "http"), 400)
-
-    def alarm(
-        self, scope: Construct, id: str, rule: Rule, severity: Urgency, problem: str, **more: Any
-    ) -> cloudwatch.CfnAlarm:
-        """An alarm on `rule` that announces the problem and the recovery."""
-        alarm = metric_alarm(scope, id, rule, self._describe(scope, problem), **self._actions(scope, severity), **more)
-        return _marked(alarm, severity)
-
-    def composite(
-        self, scope: Construct, id: str, rule: str, severity: Urgency, problem: str
-    ) -> cloudwatch.CfnCompositeAlarm:
-        """The same for a rule over other alarms."""
-        alarm = cloudwatch.CfnCompositeAlarm(
-            scope,
-            id,
-            alarm_name=physical_name(scope, id),
-            alarm_description=self._describe(scope, problem),
-            alarm_rule=rule,
-            **self._actions(scope, severity),
-        )
-        return _marked(alarm, severity)
-
-    def _describe(self, scope: Construct, problem: str) -> str:
-        return f"{title(scope)[-120:]}: {problem}\nOwner: {self.owner}\nRunbook: {self.runbook}"
-
-    def _actions(self, scope: Construct, severity: Urgency) -> dict[str, Any]:
-        arn = self.pager._topic_arn_for(stack_of(scope), severity)
-        return {"alarm_actions": [arn], "ok_actions": [arn]}
-
-
-def _marked(alarm: A, severity: Urgency) -> A:
-    """Record the severity in the template, since a topic's name need not give it away."""
-    alarm.add_metadata("SafeDeploy", {"Severity": severity})
-    return alarm

@@ -1,14 +1,16 @@
 """The topics that alarms notify."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
+from functools import cached_property
 
 import aws_cdk as cdk
 from aws_cdk import aws_iam as iam, aws_kms as kms, aws_sns as sns
 from constructs import Construct
 
-from safe_deploy.infra.adapters import acknowledge, before_synth, identity, properties, resource_of, same, warn
-from safe_deploy.infra.inventory import Inventory, check_at_synth
-from safe_deploy.infra.names import digest
+from safe_deploy.infra.base.adapters import ACCOUNT, BeforeSynth, acknowledge, allow, describe, resource_of, same, stack_of, warn
+from safe_deploy.infra.base.names import digest
+from safe_deploy.infra.base.roles import principal
+from safe_deploy.infra.checker import check_at_synth
 from safe_deploy.model import options
 from safe_deploy.model.objective import Urgency
 
@@ -49,47 +51,33 @@ class Pager(Construct):
     ) -> None:
         pages = _subscribers("", emails, webhooks)
         tickets = _subscribers("ticket_", emails if ticket_emails is None else ticket_emails, ticket_webhooks)
-        for option, topic in (("page_topic", page_topic), ("ticket_topic", ticket_topic)):
-            if topic is not None and getattr(topic, "fifo", True):
-                raise options.OptionError(
-                    option, topic, "alarms publish only to standard topics. Pass an aws_sns.ITopic that is not FIFO."
-                )
-        if key is not None and not hasattr(key, "key_id"):
-            raise options.OptionError("key", key, "pass an aws_kms.IKey.")
-        if page_topic and ticket_topic:
-            options.refuse_together("page_topic and ticket_topic", "set the key on your topics.", key=key)
+        _check_own(page_topic, ticket_topic, key)
         super().__init__(scope, id)
 
-        self._arns: dict[tuple[str, Urgency], str] = {}
+        self._arns: dict[tuple[cdk.Stack, Urgency], str] = {}
         self.key = key
         if not (page_topic and ticket_topic):
             self.key = key or kms.Key(self, "Key", description="Encrypts pages and tickets", enable_key_rotation=True)
             self._share_key("key", self.key)
-        self.page_topic = self._adopt("page_topic", page_topic) if page_topic else self._create("Page")
-        self.ticket_topic = self._adopt("ticket_topic", ticket_topic) if ticket_topic else self._create("Ticket")
-        self._subscribe("Page", self.page_topic, pages)
-        if same(self.ticket_topic, self.page_topic):
+        self.ticket_topic = self._adopt("ticket", ticket_topic) if ticket_topic else self._create("ticket")
+        self.page_topic = self._adopt("page", page_topic) if page_topic else self._create("page")
+        if page_topic and ticket_topic and same(ticket_topic, page_topic):
             tickets = {endpoint: protocol for endpoint, protocol in tickets.items() if endpoint not in pages}
+        self._subscribe("Page", self.page_topic, pages)
         self._subscribe("Ticket", self.ticket_topic, tickets)
-        check_at_synth(self, self._warn_if_unheard)
+        check_at_synth(stack_of(self))
 
-    def _ticket_statements(self) -> list[iam.PolicyStatement]:
+    @cached_property
+    def _ticket_statements(self) -> list[dict[str, object]]:
         """What a role needs to open a ticket."""
-        key = self.ticket_topic.master_key or self.key
-        return [
-            iam.PolicyStatement(actions=["sns:Publish"], resources=[self.ticket_topic.topic_arn]),
-            *(
-                [iam.PolicyStatement(actions=["kms:Decrypt", "kms:GenerateDataKey"], resources=[key.key_arn])]
-                if key
-                else []
-            ),
-        ]
+        publish, key = allow(["sns:Publish"], self.ticket_topic.topic_arn), self.ticket_topic.master_key or self.key
+        return [publish, allow(["kms:Decrypt", "kms:GenerateDataKey"], key.key_arn)] if key else [publish]
 
-    def _topic_arn_for(self, stack: cdk.Stack, severity: Urgency) -> str:
+    def _topic_arn_for(self, stack: cdk.Stack, urgency: Urgency) -> str:
         """The topic for alarms in `stack`. They publish only within their Region, and ours admit one account."""
-        key = (identity(stack), severity)
+        key = (stack, urgency)
         if key not in self._arns:
-            topic = self.page_topic if severity == "page" else self.ticket_topic
+            topic = self.page_topic if urgency == "page" else self.ticket_topic
             env = topic.env
             places = [("Region", stack.region, env.region), ("account", stack.account, env.account)]
             for what, ours, theirs in places if isinstance(topic, sns.Topic) else places[:1]:
@@ -102,17 +90,20 @@ class Pager(Construct):
             self._arns[key] = topic.topic_arn
         return self._arns[key]
 
-    def _create(self, id: str) -> sns.ITopic:
-        topic = sns.Topic(self, id, master_key=self.key, enforce_ssl=True)
+    def _create(self, urgency: Urgency) -> sns.ITopic:
+        topic = sns.Topic(self, urgency.title(), master_key=self.key, enforce_ssl=True)
         topic.add_to_resource_policy(_publish_statement(topic))
+        describe(resource_of(topic, sns.CfnTopic), Part="pager", Severity=urgency)
         return topic
 
-    def _adopt(self, option: str, topic: sns.ITopic) -> sns.ITopic:
+    def _adopt(self, urgency: Urgency, topic: sns.ITopic) -> sns.ITopic:
+        option = f"{urgency}_topic"
         if topic.master_key:
             self._share_key(option, topic.master_key)
         if isinstance(topic, sns.Topic):
-            before_synth(resource_of(topic, sns.CfnTopic), lambda: _allow_in_existing_policy(topic))
-            check_at_synth(self, lambda inventory: _shuts_out_cloudwatch(inventory, topic))
+            describe(resource_of(topic, sns.CfnTopic), Part="pager", Severity=urgency)
+            BeforeSynth(resource_of(topic, sns.CfnTopic), lambda: _allow_in_existing_policy(topic))
+            check_at_synth(stack_of(topic))
         else:
             cdk.Annotations.of(self).add_info(
                 f"{option} is imported: make sure that its policy and key admit {_CLOUDWATCH}."
@@ -125,7 +116,7 @@ class Pager(Construct):
                 option, key, "CloudWatch cannot publish through an AWS-managed key. Use an aws_kms.Key."
             )
         statement = iam.PolicyStatement(
-            principals=[iam.ServicePrincipal(_CLOUDWATCH)],
+            principals=[principal("cloudwatch")],
             actions=["kms:Decrypt", "kms:GenerateDataKey*"],
             resources=["*"],
         )
@@ -140,31 +131,29 @@ class Pager(Construct):
     def _subscribe(self, name: str, topic: sns.ITopic, protocols: dict[str, str]) -> None:
         for endpoint, protocol in protocols.items():
             # A digest, because a webhook's URL is often its secret.
-            id = f"{name}{protocol.title()}{digest(str(cdk.Stack.of(self).resolve(endpoint)))}"
+            id = f"{name}{protocol.title()}{digest(str(stack_of(self).resolve(endpoint)))}"
             subscription = sns.CfnSubscription(
                 self, id, topic_arn=topic.topic_arn, protocol=protocol, endpoint=endpoint
             )
-            acknowledge(
-                subscription,
-                {
-                    "Serverless-SNSRedrivePolicy": (
-                        "A notification replayed later would mislead; the alarm keeps its own history."
-                    )
-                },
-            )
+            reason = "A notification replayed later would mislead; the alarm keeps its own history."
+            acknowledge(subscription, {"Serverless-SNSRedrivePolicy": reason})
 
-    def _warn_if_unheard(self, inventory: Inventory) -> Iterable[str]:
-        for kind, topic, remedy in (
-            ("page", self.page_topic, "emails or webhooks"),
-            ("ticket", self.ticket_topic, "ticket_emails or ticket_webhooks"),
-        ):
-            if isinstance(topic, sns.Topic) and not inventory.where(sns.CfnSubscription, "topic_arn", topic.topic_arn):
-                warn(
-                    self,
-                    f"no-{kind}-subscriber",
-                    f"Nobody subscribes to the {kind} topic, so nobody will hear a {kind}. Pass {remedy}.",
-                )
-        return ()
+
+def checked_pager(pager: object) -> Pager:
+    """The option `pager`."""
+    remedy = 'pass a safe_deploy.Pager, such as Pager(self, "OnCall", emails=[...]).'
+    return options.instance("pager", pager, Pager, remedy)
+
+
+def _check_own(page_topic: sns.ITopic | None, ticket_topic: sns.ITopic | None, key: kms.IKey | None) -> None:
+    for option, topic in (("page_topic", page_topic), ("ticket_topic", ticket_topic)):
+        if topic is not None and getattr(topic, "fifo", True):
+            remedy = "alarms publish only to standard topics. Pass an aws_sns.ITopic that is not FIFO."
+            raise options.OptionError(option, topic, remedy)
+    if key is not None and not hasattr(key, "key_id"):
+        raise options.OptionError("key", key, "pass an aws_kms.IKey.")
+    if page_topic and ticket_topic:
+        options.refuse_together("page_topic and ticket_topic", "set the key on your topics.", key=key)
 
 
 def _subscribers(prefix: str, emails: Sequence[str], webhooks: Sequence[str]) -> dict[str, str]:
@@ -176,10 +165,10 @@ def _subscribers(prefix: str, emails: Sequence[str], webhooks: Sequence[str]) ->
 
 def _publish_statement(topic: sns.ITopic) -> iam.PolicyStatement:
     return iam.PolicyStatement(
-        principals=[iam.ServicePrincipal(_CLOUDWATCH)],
+        principals=[principal("cloudwatch")],
         actions=["sns:Publish"],
         resources=[topic.topic_arn],
-        conditions={"StringEquals": {"aws:SourceAccount": cdk.Aws.ACCOUNT_ID}},
+        conditions={"StringEquals": {"aws:SourceAccount": ACCOUNT}},
     )
 
 
@@ -187,17 +176,3 @@ def _allow_in_existing_policy(topic: sns.ITopic) -> None:
     # Without a policy, SNS's default one admits the account's alarms, and adding one would displace it.
     if topic.node.try_find_child("Policy"):
         topic.add_to_resource_policy(_publish_statement(topic))
-
-
-def _shuts_out_cloudwatch(inventory: Inventory, topic: sns.ITopic) -> Iterator[str]:
-    """A key or policy that was attached around the topic's construct, where we cannot amend it."""
-    if not topic.master_key and resource_of(topic, sns.CfnTopic).kms_master_key_id:
-        yield f"{topic.node.path} has a key that cannot be opened to CloudWatch. Pass an aws_kms.Key as its master_key."
-    for policy in inventory.in_stack(topic.stack, sns.CfnTopicPolicy, sns.CfnTopicInlinePolicy):
-        found = properties(policy)
-        applies = topic.stack.resolve(topic.topic_arn) in found.get("topics", [found.get("topicArn")])
-        if applies and _CLOUDWATCH not in str(found):
-            yield (
-                f"{policy.node.path} keeps alarms from publishing to {topic.node.path}. "
-                f"Allow {_CLOUDWATCH} sns:Publish in it."
-            )

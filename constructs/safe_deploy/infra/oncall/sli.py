@@ -1,31 +1,47 @@
 """Service level indicators: which requests count, and which of them are bad."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import aws_cdk as cdk
 from aws_cdk import aws_apigateway as apigateway, aws_cloudwatch as cloudwatch, aws_lambda as lambda_
 
-from safe_deploy.infra.adapters import resource_of, same, seconds, warn
-from safe_deploy.infra.inventory import check_at_synth
-from safe_deploy.infra.release.canary import CanaryRelease
+from safe_deploy.infra.base.adapters import resource_of, same, seconds, warn
+from safe_deploy.infra.functions.plan import Plan, plan_of
 from safe_deploy.model import options, sources
 from safe_deploy.model.metric_math import Queries, Series
+from safe_deploy_runtime import contract
+
+if TYPE_CHECKING:
+    from aws_cdk import aws_apigatewayv2 as apigatewayv2, aws_elasticloadbalancingv2 as elb
+
+
+_ERROR = "get a 5xx answer"
 
 
 @dataclass(frozen=True)
-class Sli:
-    """Two counts, `bad` and `total`. Build one with a class method.
-
-    Each resource's method measures availability, or latency when given `slower_than`.
-    """
+class Measure:
+    """Two counts of requests, `bad` and `total`."""
 
     counts: Queries
     what_is_bad: str
     """Completes "too many requests ...", in an alarm's description."""
     arrivals: Queries | None = None
     """The `total` whose silence is noticed, where `counts` takes in other services' requests too."""
+    when_settled: Callable[[Callable[[Queries], None]], None] = lambda use: None
+    """Has the final counts passed to `use` at synth, if they depend on how a function is released."""
+
+
+@dataclass(frozen=True)
+class Sli:
+    """Which requests count, and which of them are bad. Build one with a class method.
+
+    Each resource's method measures availability, or latency when given `slower_than`.
+    """
+
+    _measure: Measure
 
     @classmethod
     def rest_api(cls, api: apigateway.RestApiBase, *, slower_than: cdk.Duration | None = None) -> Self:
@@ -44,26 +60,26 @@ class Sli:
             )
         # The stage's own name is a reference, which would put a rollback alarm in a cycle with the alias.
         dimensions = {"ApiName": api.rest_api_name, "Stage": str(resource_of(stage, apigateway.CfnStage).stage_name)}
-        return cls._gateway(dimensions, "5XXError", slower_than)
+        return cls(_gateway(dimensions, "5XXError", slower_than))
 
     @classmethod
-    def http_api(cls, api: Any, *, slower_than: cdk.Duration | None = None) -> Self:
+    def http_api(cls, api: "apigatewayv2.IHttpApi", *, slower_than: cdk.Duration | None = None) -> Self:
         """5xx answers, or slow ones, of an `aws_apigatewayv2.IHttpApi`."""
         if not hasattr(api, "add_vpc_link"):
             raise options.OptionError("api", api, "pass an aws_apigatewayv2.IHttpApi.")
-        return cls._gateway({"ApiId": api.api_id}, "5xx", slower_than)
+        return cls(_gateway({"ApiId": api.api_id}, "5xx", slower_than))
 
     @classmethod
-    def load_balancer(cls, balancer: Any, *, slower_than: cdk.Duration | None = None) -> Self:
+    def load_balancer(cls, balancer: "elb.IApplicationLoadBalancer", *, slower_than: cdk.Duration | None = None) -> Self:
         """5xx answers, the balancer's own included, or slow ones, of an `IApplicationLoadBalancer`."""
         if not hasattr(getattr(balancer, "metrics", None), "target_response_time"):
             raise options.OptionError(
                 "balancer", balancer, "pass an aws_elasticloadbalancingv2.IApplicationLoadBalancer."
             )
-        dimensions = dict(balancer.metrics.target_response_time().dimensions)
+        dimensions = dict(balancer.metrics.target_response_time().dimensions or {})
         if slower_than is None:
-            return cls(sources.balancer_errors(dimensions), "get a 5xx answer")
-        return cls._latency(Series("AWS/ApplicationELB", "TargetResponseTime", dimensions), slower_than, per_second=1)
+            return cls(Measure(sources.balancer_errors(dimensions), _ERROR))
+        return cls(_latency(Series("AWS/ApplicationELB", "TargetResponseTime", dimensions), slower_than, per_second=1))
 
     @classmethod
     def function(
@@ -76,37 +92,14 @@ class Sli:
         """
         if not hasattr(function, "metric_invocations") or isinstance(function, lambda_.Version):
             raise options.OptionError("function", function, "pass a function or an alias.")
-        bare = function.lambda_ if isinstance(function, lambda_.Alias) else function
-        release = CanaryRelease.of(bare)
-        if release is None and isinstance(bare, lambda_.Function):
-            error = (
-                f"Sli.function was called before {bare.node.path} had its release, so it misses returned failures. "
-                "Call it after."
-            )
-            check_at_synth(bare, lambda _: [error] if CanaryRelease.of(bare) else [])
-        if release and not (same(function, release.function) or same(function, release.alias)):
-            release = None
-        if release and release.probes_per_minute:
-            raise options.OptionError(
-                "function",
-                function,
-                "its probe_events would count as requests, and flatter an SLO on the function. "
-                "Measure its API instead, or leave them out.",
-            )
-        wrapped = sources.Alias(release.function.function_name) if release and release.wrapped else None
-        if operation is not None:
-            return cls._operation(wrapped, operation, slower_than)
-        if slower_than is None:
-            dimensions = (release.alias if release else function).metric_invocations().dimensions
-            return cls(sources.function_errors(dict(dimensions or {}), wrapped), "fail")
-        if wrapped is None:
-            raise options.OptionError(
-                "function",
-                function,
-                "Lambda cannot count calls over a threshold. Give a Python function a CanaryRelease first, or "
-                "measure its API.",
-            )
-        return cls._latency(wrapped.wrapper_metric("Duration"), slower_than)
+        is_live = isinstance(function, lambda_.Alias) and function.alias_name == contract.ALIAS
+        bare = function.lambda_ if isinstance(function, lambda_.Alias) and is_live else function
+        plan = plan_of(bare) if isinstance(bare, lambda_.Function) else None
+        if operation is None and slower_than is None:
+            return cls(_calls(dict(function.metric_invocations().dimensions or {}), plan))
+        if plan is None:
+            raise _needs_the_wrapper(function)
+        return cls(_wrapped_calls(plan, operation, slower_than))
 
     @classmethod
     def function_url(cls, function: lambda_.IFunction) -> Self:
@@ -115,7 +108,7 @@ class Sli:
             raise options.OptionError("function", function, "pass the function or alias that has the URL.")
         dimensions = dict(function.metric_invocations().dimensions or {})
         counts = {"bad": "Url5xxCount", "total": "UrlRequestCount"}
-        return cls({id: Series("AWS/Lambda", name, dimensions) for id, name in counts.items()}, "get a 5xx answer")
+        return cls(Measure({id: Series("AWS/Lambda", name, dimensions) for id, name in counts.items()}, _ERROR))
 
     @classmethod
     def from_metrics(
@@ -126,33 +119,75 @@ class Sli:
             raise options.OptionError("bad", bad, "pass either bad or good.")
         all_of_them = _count("total", total)
         if bad is not None:
-            return cls({"total": all_of_them, "bad": _count("bad", bad)}, "are bad")
-        return cls({"total": all_of_them, "good": _count("good", good), "bad": "total - good"}, "are bad")
+            return cls(Measure({"total": all_of_them, "bad": _count("bad", bad)}, "are bad"))
+        return cls(Measure({"total": all_of_them, "good": _count("good", good), "bad": "total - good"}, "are bad"))
 
-    @classmethod
-    def _operation(cls, wrapped: sources.Alias | None, operation: str, slower_than: cdk.Duration | None) -> Self:
-        if not options.line("operation", operation, 255).isascii() or wrapped is None:
-            raise options.OptionError(
-                "operation",
-                operation,
-                "pass the ASCII name that the handler of a released, wrapped function gives to sli.operation.",
-            )
-        dimensions = {"FunctionName": wrapped.function_name, "Operation": operation}
-        bad, total, timing = (
-            Series(sources.EMF_NAMESPACE, name, dimensions) for name in ("Failures", "Requests", "Duration")
+
+def measure_of(sli: Sli) -> Measure:
+    """What the option `sli` measures."""
+    return options.instance("sli", sli, Sli, "pass an Sli, such as Sli.rest_api(api).")._measure
+
+
+def _calls(dimensions: dict[str, str], plan: Plan | None) -> Measure:
+    if plan is None:
+        return Measure(sources.function_errors(dimensions), "fail")
+
+    def counts() -> Queries:
+        if plan.release is None:
+            return sources.function_errors(dimensions)
+        _refuse_probes(plan)
+        live = sources.Alias(plan.name)
+        return sources.function_errors(dict(live.lambda_metric("").dimensions), live if plan.release.wrapped else None)
+
+    return Measure(counts(), "fail", when_settled=lambda use: plan.when_bound.append(lambda: use(counts())))
+
+
+def _wrapped_calls(plan: Plan, operation: str | None, slower_than: cdk.Duration | None) -> Measure:
+    """What only the wrapper can count."""
+
+    def check() -> None:
+        if not (plan.release and plan.release.wrapped):
+            raise _needs_the_wrapper(plan.function)
+        _refuse_probes(plan)
+
+    plan.when_bound.append(check)
+    dimensions = {"FunctionName": plan.name}
+    if operation is not None:
+        if not options.line("operation", operation, 255).isascii():
+            remedy = "pass the ASCII name that the handler gives to sli.operation."
+            raise options.OptionError("operation", operation, remedy)
+        dimensions["Operation"] = operation
+    names = (contract.FAILURES, contract.REQUESTS, contract.DURATION)
+    bad, total, timing = (Series(contract.NAMESPACE, name, dimensions) for name in names)
+    return Measure({"bad": bad, "total": total}, "fail") if slower_than is None else _latency(timing, slower_than)
+
+
+def _needs_the_wrapper(function: object) -> options.OptionError:
+    remedy = (
+        "Lambda cannot count calls over a threshold, or by operation. Only the wrapper of a released Python function "
+        "can. Release it, or measure its API."
+    )
+    return options.OptionError("function", function, remedy)
+
+
+def _refuse_probes(plan: Plan) -> None:
+    if plan.release and plan.release.probes_per_minute:
+        remedy = (
+            "its probe_events would count as requests, and flatter an SLO on the function. "
+            "Measure its API instead, or leave them out."
         )
-        return cls({"bad": bad, "total": total}, "fail") if slower_than is None else cls._latency(timing, slower_than)
+        raise options.OptionError("function", plan.function, remedy)
 
-    @classmethod
-    def _gateway(cls, dimensions: dict[str, str], errors: str, slower_than: cdk.Duration | None) -> Self:
-        if slower_than is None:
-            return cls(sources.gateway_errors(dimensions, errors), "get a 5xx answer")
-        return cls._latency(Series("AWS/ApiGateway", "Latency", dimensions), slower_than)
 
-    @classmethod
-    def _latency(cls, timing: Series, slower_than: cdk.Duration, per_second: int = 1000) -> Self:
-        limit = seconds("slower_than", slower_than, 0.001, 900)
-        return cls(sources.slower_than(timing, limit * per_second), f"take over {limit * 1000:g} ms")
+def _gateway(dimensions: dict[str, str], errors: str, slower_than: cdk.Duration | None) -> Measure:
+    if slower_than is None:
+        return Measure(sources.gateway_errors(dimensions, errors), _ERROR)
+    return _latency(Series("AWS/ApiGateway", "Latency", dimensions), slower_than)
+
+
+def _latency(timing: Series, slower_than: cdk.Duration, per_second: int = 1000) -> Measure:
+    limit = seconds("slower_than", slower_than, 0.001, 900)
+    return Measure(sources.slower_than(timing, limit * per_second), f"take over {limit * 1000:g} ms")
 
 
 def _count(option: str, value: object) -> Series:

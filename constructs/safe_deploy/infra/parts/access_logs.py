@@ -4,11 +4,13 @@ import aws_cdk as cdk
 from aws_cdk import aws_iam as iam, aws_kinesisfirehose as firehose, aws_s3 as s3
 from constructs import Construct
 
-from safe_deploy.infra.adapters import acknowledge, logical_id, resource_of
-from safe_deploy.infra.names import short_name
+from safe_deploy.infra.base.adapters import acknowledge, allow, logical_id, resource_of, stack_of
+from safe_deploy.infra.base.roles import service_role
+from safe_deploy.infra.base.names import short_name
 
 _PREFIX = "amazon-apigateway-"  # API Gateway writes only to streams named so
 _LONGEST_NAME = 64
+_WRITES = ["s3:AbortMultipartUpload", "s3:GetBucketLocation", "s3:GetObject", "s3:ListBucket", "s3:ListBucketMultipartUploads", "s3:PutObject"]
 
 
 def log_bucket(scope: Construct, id: str) -> s3.Bucket:
@@ -37,32 +39,10 @@ class AccessLogs(Construct):
     def __init__(self, scope: Construct, id: str) -> None:
         super().__init__(scope, id)
         self.bucket = log_bucket(self, "Bucket")
-        bucket = resource_of(self.bucket, s3.CfnBucket)
-        write = iam.PolicyStatement(
-            actions=[
-                "s3:AbortMultipartUpload",
-                "s3:GetBucketLocation",
-                "s3:GetObject",
-                "s3:ListBucket",
-                "s3:ListBucketMultipartUploads",
-                "s3:PutObject",
-            ],
-            resources=[self.bucket.bucket_arn, self.bucket.arn_for_objects("*")],
-        )
-        role = iam.Role(
-            self,
-            "Role",
-            assumed_by=iam.ServicePrincipal("firehose.amazonaws.com"),
-            inline_policies={"Write": iam.PolicyDocument(statements=[write])},
-        )
-        acknowledge(
-            resource_of(role, iam.CfnRole),
-            {
-                f"AwsSolutions-IAM5[Resource::<{logical_id(bucket)}.Arn>/*]": (
-                    "Firehose chooses the keys, in a bucket of its own."
-                )
-            },
-        )
+        write = allow(_WRITES, self.bucket.bucket_arn, self.bucket.arn_for_objects("*"))
+        objects = f"<{logical_id(resource_of(self.bucket, s3.CfnBucket), stack_of(self))}.Arn>/*"
+        wildcards = {f"AwsSolutions-IAM5[Resource::{objects}]": "Firehose chooses the keys, in a bucket of its own."}
+        role = service_role(self, "Role", "firehose", "Write", [write], wildcards)
         kind = firehose.CfnDeliveryStream
         self.stream = kind(
             self,

@@ -8,9 +8,9 @@ import jsii
 from aws_cdk import aws_iam as iam
 from constructs import Construct
 
-from safe_deploy.infra.adapters import acknowledge, resource_of
-from safe_deploy.infra.bundles import PACKAGE, bundle
-from safe_deploy.infra.function import Function
+from safe_deploy.infra.base.adapters import acknowledge, resource_of
+from safe_deploy.infra.base.bundles import PACKAGE, bundle
+from safe_deploy.infra.functions.function import Function
 
 _HANDLER_SECONDS = 180
 _PATIENCE_SECONDS = 600  # if the handler never runs, CloudFormation would wait for an hour
@@ -28,7 +28,7 @@ def handler_function(
     function = Function(
         scope,
         id,
-        code=bundle(scope, ["__init__", "custom_resources", *modules]),
+        code=bundle(scope, ["custom_resources", *modules]),
         handler=f"{PACKAGE}.{modules[0]}.handler",
         kit=False,
         timeout=cdk.Duration.seconds(_HANDLER_SECONDS),

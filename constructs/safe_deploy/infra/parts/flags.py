@@ -3,51 +3,71 @@
 import json
 import re
 from collections.abc import Mapping
+from typing import Unpack
 
 import aws_cdk as cdk
 from aws_cdk import aws_appconfig as appconfig, aws_cloudwatch as cloudwatch, aws_iam as iam
 from constructs import Construct
 
-from safe_deploy.infra.adapters import acknowledge, resource_of, singleton, stack_of
-from safe_deploy.infra.inventory import check_at_synth
-from safe_deploy.infra.kit import tell
-from safe_deploy.infra.names import physical_name, short_name
+from safe_deploy.infra.base.adapters import acknowledge, allow, describe, path_of, singleton, stack_of
+from safe_deploy.infra.functions.kit import tell
+from safe_deploy.infra.base.names import physical_name, short_name
 from safe_deploy.infra.oncall.slo import Slo
 from safe_deploy.infra.parts.kill_list import add_kill_list
-from safe_deploy.infra.release._emergency import is_emergency
+from safe_deploy.infra.release.emergency import is_emergency
 from safe_deploy.model import options
-from safe_deploy_runtime.flags import variable_for
+from safe_deploy_runtime import contract
+from safe_deploy.infra.base.roles import service_role
+from safe_deploy.infra.oncall.part import Part, StageOptions
+from safe_deploy.model.objective import FAST
 
 _BAKE_MINUTES = 10
 _LONGEST_MINUTES = 1430  # with the bake, five short of the 1,445 that CloudFormation waits for a deployment
 
 
-class FeatureFlags(Construct):
+class FlagOptions(StageOptions, total=False):
+    minutes: int
+    """How long a change takes to reach everyone, from 10 to 1,430; by default 20. It is watched for ten more."""
+
+
+class FeatureFlags(Part):
     """AppConfig flags. A change reaches 10% more of the processes at a time, and an SLO that burns takes it back.
 
     `safe-deploy kill` turns one off through a second environment, which no alarm or rollout can hold up.
 
     Args:
         flags: Whether each is on, by name. Off must be the safe side.
-        minutes: How long a change takes to reach everyone, from 10 to 1,430. It is watched for ten more.
     """
 
-    application: appconfig.CfnApplication
     environment: dict[str, str]
     """What a container needs in its environment to read them."""
 
-    def __init__(self, scope: Construct, id: str, *, flags: Mapping[str, bool], minutes: int = 20) -> None:
-        for name, value in options.instance("flags", flags, dict, 'pass a dict, such as {"new_cart": True}.').items():
-            if not re.fullmatch(r"[a-z][\w-]{0,63}", str(name), re.A):
-                raise options.OptionError("flags", name, "start a name with a small letter, and use no spaces.")
-            options.flag(f"flags[{name!r}]", value)
-        minutes = options.whole("minutes", minutes, 10, _LONGEST_MINUTES)
-        super().__init__(scope, id)
+    def __init__(self, scope: Construct, id: str, *, flags: Mapping[str, bool], **given: Unpack[FlagOptions]) -> None:
+        _check_flags(flags)
+        minutes = options.whole("minutes", given.get("minutes", 20), 10, _LONGEST_MINUTES)
+        super().__init__(scope, id, given, FlagOptions.__optional_keys__)
 
-        self.application = appconfig.CfnApplication(self, "Application", name=short_name(self, 64))
-        self.environment = {variable_for(id): self.application.ref}
+        application = appconfig.CfnApplication(self, "Application", name=short_name(self, 64))
+        self.environment = {contract.variable_name(contract.FLAGS_PREFIX, id): application.ref}
+        self._burning: dict[str, str] = {}
+        self._monitor: cloudwatch.CfnCompositeAlarm | None = None
+        monitor = self._add_monitor(is_emergency(self)) if self._settings.production else None
+        values = _Document(self, application, "flags", minutes if monitor else 0, monitor)
+        self._describe(values.deploy(dict(flags)))
+        kills = _Document(self, application, "kill")
+        add_kill_list(kills, application, kills.environment, kills.profile, kills.strategy)
+        self._arns = [values.arn, kills.arn]
+
+    def watch(self, slo: Slo) -> None:
+        """Roll a change back when `slo` burns fast."""
+        options.instance("slo", slo, Slo, "pass an Slo, such as api.availability_slo.")
+        quickest = slo._windows.get((FAST, "Short"))
+        if self._monitor and quickest and path_of(slo) not in self._burning:
+            self._burning[path_of(slo)] = f'ALARM("{quickest.attr_arn}")'
+            self._monitor.alarm_rule = " OR ".join(self._burning[path] for path in sorted(self._burning))
+
+    def _add_monitor(self, emergency: bool) -> appconfig.CfnEnvironment.MonitorsProperty | None:
         # A composite never lacks data, on which AppConfig would roll back.
-        self._burning: list[str] = []
         self._monitor = cloudwatch.CfnCompositeAlarm(
             self,
             "Monitor",
@@ -55,36 +75,14 @@ class FeatureFlags(Construct):
             alarm_description="Rolls a change of flags back: an SLO is burning fast.",
             alarm_rule="FALSE",
         )
-        read = iam.PolicyStatement(actions=["cloudwatch:DescribeAlarms"], resources=["*"])
-        role = iam.Role(
-            self,
-            "Role",
-            assumed_by=iam.ServicePrincipal("appconfig.amazonaws.com"),
-            inline_policies={"Read": iam.PolicyDocument(statements=[read])},
-        )
-        reason = "Reading a composite alarm takes DescribeAlarms on every resource."
-        acknowledge(resource_of(role, iam.CfnRole), {"AwsSolutions-IAM5[Resource::*]": reason})
-        monitor = appconfig.CfnEnvironment.MonitorsProperty(
-            alarm_arn=self._monitor.attr_arn, alarm_role_arn=role.role_arn
-        )
-        # Under the override an SLO is likely to be burning, and a flag that rolled back would take the fix with it.
-        emergency = is_emergency(self)
-        if emergency:
+        describe(self._monitor, Part="flags")
+        wildcards = {"AwsSolutions-IAM5[Resource::*]": "Reading a composite alarm takes DescribeAlarms on every resource."}
+        role = service_role(self, "Role", "appconfig", "Read", [allow(["cloudwatch:DescribeAlarms"], "*")], wildcards)
+        if emergency:  # an SLO is likely to be burning, and a flag that rolled back would take the fix with it
             reason = "The emergency override sets it aside for this deploy only."
             acknowledge(self._monitor, {"SafeDeploy::alarm-notifies-nobody": reason})
-        pace = (0, None) if emergency else (minutes, monitor)
-        values, kills = _Document(self, self.application, "flags", *pace), _Document(self, self.application, "kill")
-        values.deploy(dict(flags))
-        add_kill_list(kills, self.application, kills.environment, kills.profile, kills.strategy)
-        self._arns = [values.arn, kills.arn]
-        problem = f"{self.node.path} watches no SLO, so nothing would roll a flag back. Call watch(slo) on it."
-        check_at_synth(self, lambda _: [] if self._burning else [problem])
-
-    def watch(self, slo: Slo) -> None:
-        """Roll a change back when `slo` burns fast."""
-        options.instance("slo", slo, Slo, "pass an Slo, such as api.availability_slo.")
-        self._burning.append(f'ALARM("{slo.quickest_alarm.attr_arn}")')
-        self._monitor.alarm_rule = " OR ".join(self._burning)
+            return None
+        return appconfig.CfnEnvironment.MonitorsProperty(alarm_arn=self._monitor.attr_arn, alarm_role_arn=role.role_arn)
 
     def grant_read(self, grantee: iam.IGrantable) -> None:
         """Let `grantee` read them. A function is also given the kit, and what its `Flags` needs to know."""
@@ -97,6 +95,13 @@ class FeatureFlags(Construct):
         else:
             role.add_to_principal_policy(read)
         tell(grantee, self, self.environment, with_kit=True)
+
+
+def _check_flags(flags: Mapping[str, bool]) -> None:
+    for name, value in options.instance("flags", flags, dict, 'pass a dict, such as {"new_cart": True}.').items():
+        if not re.fullmatch(r"[a-z][\w-]{0,63}", str(name), re.A):
+            raise options.OptionError("flags", name, "start a name with a small letter, and use no spaces.")
+        options.flag(f"flags[{name!r}]", value)
 
 
 class _Document(Construct):
@@ -134,7 +139,7 @@ class _Document(Construct):
             arn_format=cdk.ArnFormat.SLASH_RESOURCE_NAME,
         )
 
-    def deploy(self, content: object) -> None:
+    def deploy(self, content: object) -> appconfig.CfnDeployment:
         """Have CloudFormation deploy `content`, and again whenever it changes."""
         version = appconfig.CfnHostedConfigurationVersion(
             self,
@@ -144,7 +149,7 @@ class _Document(Construct):
             content=json.dumps(content, sort_keys=True),
             content_type="application/json",
         )
-        appconfig.CfnDeployment(
+        return appconfig.CfnDeployment(
             self,
             "Deployment",
             application_id=self._application_id,

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from aws_cdk import aws_dynamodb as dynamodb, aws_lambda as lambda_
 from constructs import Construct
 
-from safe_deploy.infra.kit import add_kit, can_take_kit
+from safe_deploy.infra.functions.kit import add_kit, can_take_kit, own_function
+from safe_deploy.infra.functions.plan import plan_of
+from safe_deploy_runtime import contract
 from safe_deploy.model import options
 
 
@@ -36,8 +38,8 @@ class IdempotencyTable(Construct):
 
     def grant(self, function: lambda_.Function) -> None:
         """Let `function` use the table, tell it the name, and give it the kit."""
-        options.instance("function", function, lambda_.Function, "pass an aws_lambda.Function that this app defines.")
-        if can_take_kit(function.runtime):
+        remedy = "Grant it one, and reach the other through its table and Idempotency(table_name=...)."
+        plan_of(own_function(function)).tell(self, {contract.IDEMPOTENCY_TABLE: self.table.table_name}, remedy)
+        if can_take_kit(function):
             add_kit(function)
-        function.add_environment("SAFE_DEPLOY_IDEMPOTENCY_TABLE", self.table.table_name)
         self.table.grant(function, "dynamodb:DeleteItem", "dynamodb:GetItem", "dynamodb:PutItem", "dynamodb:UpdateItem")

@@ -4,7 +4,7 @@ import aws_cdk as cdk
 from aws_cdk import aws_appconfig as appconfig, aws_iam as iam
 from constructs import Construct
 
-from safe_deploy.infra.adapters import logical_id
+from safe_deploy.infra.base.adapters import logical_id, stack_of
 from safe_deploy.infra.parts.custom_resources import at_synth, custom_resource, handler_function
 from safe_deploy_runtime.kill_list import RESOURCE_TYPE
 
@@ -38,9 +38,10 @@ def add_kill_list(
         f"{prefix}:deploymentstrategy/{strategy.ref}",
     ]
     stack_reads = ["cloudformation:DescribeStacks", "cloudformation:GetTemplate"]
+    stack = stack_of(scope)
     any_version = (
         "AwsSolutions-IAM5[Resource::arn:<AWS::Partition>:appconfig:<AWS::Region>:<AWS::AccountId>:application/"
-        f"<{logical_id(application)}>/configurationprofile/<{logical_id(profile)}>/hostedconfigurationversion/*]"
+        f"<{logical_id(application, stack)}>/configurationprofile/<{logical_id(profile, stack)}>/hostedconfigurationversion/*]"
     )
     handler = handler_function(
         scope,

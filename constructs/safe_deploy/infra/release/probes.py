@@ -9,12 +9,12 @@ from aws_cdk import (
 )
 from constructs import Construct
 
-from safe_deploy.infra.adapters import acknowledge, resource_of
-from safe_deploy.infra.bundles import PACKAGE, bundle
-from safe_deploy.infra.function import Function
+from safe_deploy.infra.base.adapters import acknowledge, describe, resource_of
+from safe_deploy.infra.base.bundles import PACKAGE, bundle
+from safe_deploy.infra.functions.function import Function
 from safe_deploy.infra.oncall.alarms import OnCall, warm_up
 from safe_deploy.model.metric_math import Queries, Rule, Series
-from safe_deploy.model.sources import ALIAS
+from safe_deploy_runtime.contract import ALIAS
 
 
 def probe_rollouts(scope: Construct, function: lambda_.Function, samples: str, per_minute: int) -> None:
@@ -28,23 +28,15 @@ def probe_rollouts(scope: Construct, function: lambda_.Function, samples: str, p
     prober.add_to_role_policy(iam.PolicyStatement(actions=["lambda:InvokeFunction"], resources=[alias_arn]))
 
 
-def probe_from_outside(scope: Construct, url: str, on_call: OnCall) -> tuple[Function, cloudwatch.CfnAlarm]:
-    """Get `url` each minute, and page after three without an answer. A probe that has stopped pages too."""
-    prober = _scheduled(scope, "from_outside", {"PROBE_URL": url})
-    dimensions = {"FunctionName": prober.function_name}
-    answered: Queries = {
-        "calls": Series("AWS/Lambda", "Invocations", dimensions),
-        "errors": Series("AWS/Lambda", "Errors", dimensions),
-        "value": "calls - errors",
-    }
-    return prober, on_call.alarm(
-        scope,
-        "Unreachable",
-        Rule(answered, 60, 0, breaches=3, periods=3, on_silence=True),
-        "page",
-        "the outside probe has had no answer for 3 min. Users may be unable to reach the API.",
-        warm_up_configuration=warm_up(30),
-    )
+def probe_from_outside(scope: Construct, url: str) -> Function:
+    """Get `url` each minute."""
+    return _scheduled(scope, "from_outside", {"PROBE_URL": url})
+
+
+def unanswered(prober_name: str) -> Rule:
+    """That probe has had no answer for three minutes, or has stopped."""
+    calls, errors = (Series("AWS/Lambda", name, {"FunctionName": prober_name}) for name in ("Invocations", "Errors"))
+    return Rule({"calls": calls, "errors": errors, "value": "calls - errors"}, 60, 0, 3, 3, on_silence=True)
 
 
 def _scheduled(
@@ -53,7 +45,7 @@ def _scheduled(
     prober = Function(
         scope,
         "Probe",
-        code=bundle(scope, ["__init__", "probes"], extra=files),
+        code=bundle(scope, ["probes"], extra=files),
         handler=f"{PACKAGE}.probes.{handler}",
         kit=False,
         timeout=cdk.Duration.seconds(75),
@@ -67,9 +59,7 @@ def _scheduled(
     prober.add_permission("Schedule", principal=caller, source_arn=schedule.attr_arn)
     reason = "A probe that is missed is not worth keeping: another follows in a minute."
     acknowledge(schedule, {"Serverless-EventBusDLQ": reason})
-    resource_of(prober, lambda_.CfnFunction).add_metadata(
-        "SafeDeploy", {"Acknowledge": {"async-failures-lost": reason}}
-    )
+    describe(resource_of(prober, lambda_.CfnFunction), Acknowledge={"async-failures-lost": reason})
     settings = prober.node.find_child("EventInvokeConfig").node.find_child("Resource")
     acknowledge(settings, {"Serverless-LambdaAsyncFailureDestination": reason})
     return prober

@@ -4,7 +4,8 @@ import aws_cdk as cdk
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
-from safe_deploy.infra.adapters import acknowledge, resource_of
+from safe_deploy.infra.base.adapters import acknowledge, node_of, resource_of
+from safe_deploy.infra.oncall.part import Part
 from safe_deploy.model.metric_math import Rule
 from safe_deploy.model.sources import queue_metric
 
@@ -23,17 +24,23 @@ def durable_queue(scope: Construct, id: str, *, fifo: bool = False) -> sqs.Queue
     )
 
 
-def last_stop(scope: Construct, id: str, given: sqs.IQueue | None, *, fifo: bool = False) -> sqs.IQueue:
+def last_stop(part: Part, id: str, given: sqs.IQueue | None, *, fifo: bool = False) -> sqs.IQueue:
     """A queue for failed work, `given` or new. It outlives its construct, and by default keeps messages for 14 days."""
-    queue = given or durable_queue(scope, id, fifo=fifo)
+    queue = given or durable_queue(part, id, fifo=fifo)
     if isinstance(queue, sqs.Queue):
         queue.apply_removal_policy(cdk.RemovalPolicy.RETAIN)
         resource = resource_of(queue, sqs.CfnQueue)
         resource.message_retention_period = resource.message_retention_period or LONGEST_RETENTION_SECONDS
+        part._describe(resource)
         if given is None:
             reason = "This queue is where failed work ends up; nothing consumes it."
             acknowledge(resource, {"AwsSolutions-SQS3": reason, "Serverless-SQSRedrivePolicy": reason})
     return queue
+
+
+def labels(queues: list[sqs.IQueue]) -> dict[str, str]:
+    """What a dashboard calls each queue, by its name."""
+    return {queue.queue_name: node_of(queue).id for queue in queues}
 
 
 def holds_messages(queue: sqs.IQueue, more_than: int = 0, stat: str = "Maximum") -> Rule:

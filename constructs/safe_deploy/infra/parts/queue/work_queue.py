@@ -1,65 +1,41 @@
 """A queue with its worker, dead-letter queue and alarms."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Unpack, cast
 
 import aws_cdk as cdk
-from aws_cdk import (
-    aws_cloudwatch as cloudwatch,
-    aws_iam as iam,
-    aws_lambda as lambda_,
-    aws_lambda_event_sources as event_sources,
-    aws_sqs as sqs,
-)
+from aws_cdk import aws_cloudwatch as cloudwatch, aws_iam as iam, aws_lambda as lambda_, aws_lambda_event_sources as event_sources, aws_sqs as sqs
 from constructs import Construct
 
-from safe_deploy.infra.adapters import acknowledge, declare_traffic, resource_of, seconds, stack_of, warn
-from safe_deploy.infra.inventory import check_at_synth
-from safe_deploy.infra.kit import add_kit, can_take_kit, once_it_has_kit, tell
-from safe_deploy.infra.oncall.alarms import OnCall
-from safe_deploy.infra.oncall.pager import Pager
-from safe_deploy.infra.oncall.sli import Sli
+from safe_deploy.infra.base.adapters import acknowledge, node_of, path_of, resource_of, warn
+from safe_deploy.infra.base.names import title
+from safe_deploy.infra.functions.kit import add_kit, tell
+from safe_deploy.infra.functions.plan import Plan, plan_of
+from safe_deploy.infra.oncall.part import Part, ServiceOptions
+from safe_deploy.infra.oncall.sli import Measure, Sli
 from safe_deploy.infra.oncall.slo import Slo
-from safe_deploy.infra.parts.queue._alarms import QueueAlarms
-from safe_deploy.infra.parts.queue._existing import ExistingQueues, is_fifo
-from safe_deploy.infra.parts.queue._mappings import checked_concurrency, checked_window, shared_receives
-from safe_deploy.infra.parts.queue._recovery import Recovery, RecoveryOptions
-from safe_deploy.infra.parts.queue.durable import LONGEST_RETENTION_SECONDS, durable_queue, last_stop
-from safe_deploy.infra.release.canary import CanaryRelease, timeout_of
-from safe_deploy.infra.release.sharing import ReleaseOptions, check_release_options, release_of
-from safe_deploy.model import objective as objectives, options, sources
-from safe_deploy.model.objective import Objective
-from safe_deploy.model.queueing import QueuePlan
-from safe_deploy_runtime.queue_settings import variable_for
+from safe_deploy.infra.parts.queue import alarms
+from safe_deploy.infra.parts.queue.durable import durable_queue, labels, last_stop
+from safe_deploy.infra.parts.queue.setup import QueueOptions, QueueSetup
+from safe_deploy.infra.release.canary_release import CanaryRelease, release_for, timeout_of
+from safe_deploy.infra.release.needs import ReleaseOptions
+from safe_deploy.model import options, sources
+from safe_deploy.model.dashboard import Row, queue_row
+from safe_deploy_runtime import contract
 
 _SPILLOVER_DELAY_SECONDS = 30
 
 
-class _MoreOptions(ReleaseOptions, RecoveryOptions, total=False):
+class WorkQueueOptions(ServiceOptions, ReleaseOptions, QueueOptions, total=False):
     pass
 
 
-class WorkQueue(Construct):
+class WorkQueue(Part):
     """An SQS queue that feeds a worker's canary release. Both it and its dead-letter queue are kept on removal.
 
+    The worker reports failed records as `batchItemFailures`; if it raises, the whole batch is retried.
     Old messages and a failing worker page. A deep queue and a dead letter open a ticket.
-
-    Args:
-        worker: The handler. It reports failed records as `batchItemFailures`; if it raises, the whole batch is retried.
-        fifo: Keep order within each message group. Senders then give a group id and a deduplication id.
-        batch_size: The most records in one call: by default 10, or 1 on a FIFO queue. Over 10 needs a `batch_window`.
-        batch_window: How long to wait for a fuller batch. By default not at all.
-        max_concurrency: The most calls at once, from 2 to 1,000, so that a backlog cannot starve other functions.
-        max_receives: The attempts before a message goes to the dead-letter queue.
-        retention: How long a message may wait. By default 7 days, which leaves a dead letter at least 7 more.
-        max_age: The wait that pages. By default 10 minutes, or longer if one message's retries would take that long.
-        max_depth: The backlog that opens a ticket. By default five minutes of `expected_rpm`, and at least 1,000.
-        queue: Your own queue. Settings that it leaves out are derived; unsafe ones are refused.
-        dead_letter_queue: Your own dead-letter queue.
-        more: Options of `CanaryRelease`, and those of docs/queues.md: `freshness`, `freshness_objective`,
-            `sideline_after`, `expire_after`, `backoff`, `tenant_rate`, `shards` and `max_backlog`.
-            The others are those of `Slo`.
     """
 
     queue: sqs.IQueue
@@ -72,158 +48,75 @@ class WorkQueue(Construct):
     mapping: lambda_.EventSourceMapping
     release: CanaryRelease
     alias: lambda_.Alias
-    alarms: list[cloudwatch.CfnAlarm]
+    alarms: list[cloudwatch.AlarmBase]
+    environment: dict[str, str]
+    """What a container needs in its environment to use the kit's `Producer` with this queue."""
 
-    def __init__(
-        self,
-        scope: Construct,
-        id: str,
-        *,
-        worker: lambda_.Function,
-        pager: Pager,
-        owner: str,
-        runbook: str,
-        objective: float = objectives.DEFAULT_PERCENT,
-        period_days: int = objectives.DEFAULT_PERIOD_DAYS,
-        expected_rpm: float | None = None,
-        fifo: bool | None = None,
-        batch_size: int | None = None,
-        batch_window: cdk.Duration | None = None,
-        max_concurrency: int | None = None,
-        max_receives: int | None = None,
-        retention: cdk.Duration | None = None,
-        max_age: cdk.Duration | None = None,
-        max_depth: int | None = None,
-        queue: sqs.IQueue | None = None,
-        dead_letter_queue: sqs.IQueue | None = None,
-        **more: Unpack[_MoreOptions],
-    ) -> None:
-        recovering = cast(
-            RecoveryOptions, {name: each for name, each in more.items() if name in RecoveryOptions.__optional_keys__}
-        )
-        release = cast(ReleaseOptions, {name: each for name, each in more.items() if name not in recovering})
-        check_release_options(release, WorkQueue.__init__, also=RecoveryOptions.__optional_keys__)
+    def __init__(self, scope: Construct, id: str, *, worker: lambda_.Function, **given: Unpack[WorkQueueOptions]) -> None:
         timeout = timeout_of("worker", worker, scope)
-        on_call = OnCall(pager, owner, runbook)
-        availability = Objective.checked(objective, period_days)
-        expected_rpm = objectives.checked_rpm(expected_rpm)
-        fifo = is_fifo(fifo, queue, dead_letter_queue)
-        recovery = Recovery.checked(recovering, fifo)
-        freshness_objective = recovering.get("freshness_objective", objectives.DEFAULT_LATENCY_PERCENT)
-        Objective.checked(freshness_objective, period_days, "freshness_objective")
-        if recovery.for_the_worker and not can_take_kit(worker.runtime):
-            name = recovery.for_the_worker[0]
-            raise options.OptionError(
-                name,
-                getattr(recovery, name),
-                "the kit's process_batch carries it out, so the worker must be Python 3.11 or later.",
-            )
-        batch_size = (1 if fifo else 10) if batch_size is None else batch_size
-        window = checked_window(batch_size, batch_window, fifo)
-        shards, sides = recovery.shards or 1, bool(recovery.sideline_after) + bool(recovery.tenant_rate)
-        concurrency, side_concurrency = checked_concurrency(max_concurrency, worker, expected_rpm, shards, sides)
-        own = ExistingQueues(queue, dead_letter_queue)
-        plan = replace(
-            own.plan(QueuePlan.least_visibility(timeout, window), retention, max_receives, fifo),
-            backoff=recovery.backoff,
-        )
-        recovery.check_times(plan.visibility, plan.retention)
-        age = plan.max_age(
-            None if max_age is None else seconds("max_age", max_age, 1, LONGEST_RETENTION_SECONDS), recovery.freshness
-        )
-        depth = (
-            max(1000, round(5 * (expected_rpm or 0)))
-            if max_depth is None
-            else options.whole("max_depth", max_depth, 1, 10**9)
-        )
-        super().__init__(scope, id)
+        super().__init__(scope, id, given, WorkQueueOptions.__optional_keys__)
+        setup = self._setup = QueueSetup(given, worker, timeout, self._settings.expected_rpm)
+        freshness_objective = self._settings.objective_in(given, "freshness_objective")
 
-        if recovery.for_the_worker:
-            add_kit(worker)
-        self.release = release_of(self, worker, availability, expected_rpm, release)
-        self.release.notify(pager)
+        self.release = release_for(self, worker, given)
         self.alias = self.release.alias
-        self.dead_letter_queue = last_stop(self, "DeadLetters", own.dead_letters, fifo=fifo)
-        self.queue = queue or durable_queue(self, "Queue", fifo=fifo)
-        self.shards = [self.queue, *(durable_queue(self, f"Shard{number}") for number in range(2, shards + 1))]
-        self.backlog_queue = durable_queue(self, "Backlog") if recovery.sideline_after else None
-        self.spillover_queue = durable_queue(self, "Spillover") if recovery.tenant_rate else None
+        self.dead_letter_queue = last_stop(self, "DeadLetters", setup.own_dead_letters, fifo=setup.plan.fifo)
+        self.alarms = [self._alarm(*alarms.dead_letters(setup, self.dead_letter_queue))]
+        self._add_shards(given.get("queue"), given.get("batch_window"))
+        self.backlog_queue = self._add_side("Backlog", worker, None) if setup.recovery.sideline_after else None
+        self.spillover_queue = (
+            self._add_side("Spillover", worker, _SPILLOVER_DELAY_SECONDS) if setup.recovery.tenant_rate else None
+        )
+        self.freshness_slo = self._add_freshness(freshness_objective.percent) if setup.recovery.freshness else None
 
-        def connect(source: sqs.IQueue, cap: int) -> lambda_.EventSourceMapping:
-            self._configure(source, plan)
-            batching = cdk.Duration.seconds(window) if window else None
-            settings = event_sources.SqsEventSource(
-                source,
-                batch_size=batch_size,
-                max_batching_window=batching,
-                max_concurrency=cap,
-                report_batch_item_failures=True,
-            )
-            return self._connect(source, settings)
-
-        watch = QueueAlarms(self, on_call, plan, age, depth, timeout + window)
-        mappings = [connect(shard, concurrency) for shard in self.shards]
-        self.mapping, self.alarms = mappings[0], [watch.dead_letters(self.dead_letter_queue)]
-        for number, (shard, mapping) in enumerate(zip(self.shards, mappings, strict=True), 1):
-            declare_traffic(resource_of(mapping, lambda_.CfnEventSourceMapping), expected_rpm and expected_rpm / shards)
-            self.release.watch_queue(shard, batch_size=batch_size, batch_window=batch_window)
-            self.alarms += watch.main(f"Shard{number}" if number > 1 else "", shard)
-        for name, side in (("Backlog", self.backlog_queue), ("Spillover", self.spillover_queue)):
-            if side:
-                connect(side, side_concurrency)
-                side.grant_send_messages(worker)
-                resource = resource_of(side, sqs.CfnQueue)
-                resource.delay_seconds = _SPILLOVER_DELAY_SECONDS if name == "Spillover" else None
-                declare_traffic(resource, 0)
-                self.alarms.append(watch.side(name, side))
-
-        self._needs_producer = bool(recovery.shards or recovery.max_backlog)
-        self._variable = variable_for(id), self._settings(plan, recovery)
-        once_it_has_kit(worker, lambda: self._equip(worker, fifo))
-        if fifo and batch_size > 1:
-            check_at_synth(self, lambda _: shared_receives(self, self.queue, batch_size))
-        self.freshness_slo = None
-        if recovery.freshness:
-            sli = Sli(
-                sources.freshness(self.queue.queue_name), f"wait over {recovery.freshness:g} s for a first attempt"
-            )
-            # A stalled worker publishes nothing to this; the alarm on age pages for that.
-            self.freshness_slo = Slo(
-                self,
-                "Freshness",
-                sli=sli,
-                pager=pager,
-                owner=owner,
-                runbook=runbook,
-                objective=freshness_objective,
-                period_days=period_days,
-                expected_rpm=0,
-            )
+        self.environment = {contract.variable_name(contract.QUEUE_PREFIX, id): self._for_the_kit()}
+        if setup.recovery.for_the_worker:
+            add_kit(worker)
+        plan_of(worker).when_bound.append(lambda: self._equip(plan_of(worker)))
 
     def grant_send(self, grantee: iam.IGrantable) -> None:
         """Let `grantee` send messages. A function is also told what the kit's `Producer` needs to know."""
         for shard in self.shards:
             shard.grant_send_messages(grantee)
-        tell(grantee, self, self.environment, with_kit=self._needs_producer)
+        recovery = self._setup.recovery
+        tell(grantee, self, self.environment, with_kit=bool(recovery.shards or recovery.max_backlog))
 
-    @property
-    def environment(self) -> dict[str, str]:
-        """What a container needs in its environment to use the kit's `Producer` with this queue."""
-        return dict([self._variable])
+    def _add_shards(self, own: sqs.IQueue | None, batch_window: cdk.Duration | None) -> None:
+        setup, rpm = self._setup, self._settings.expected_rpm
+        self.queue = own or durable_queue(self, "Queue", fifo=setup.plan.fifo)
+        self.shards = [self.queue, *(durable_queue(self, f"Shard{number}") for number in range(2, setup.shards + 1))]
+        self.mapping, *_ = [self._connect(each, setup.concurrency, rpm and rpm / setup.shards) for each in self.shards]
+        for number, shard in enumerate(self.shards, 1):
+            self._configure(shard)
+            self.release.watch_queue(shard, batch_size=setup.batch_size, batch_window=batch_window)
+            self.alarms += [self._alarm(*each) for each in alarms.main(setup, f"Shard{number}" if number > 1 else "", shard)]
 
-    def _equip(self, worker: lambda_.Function, fifo: bool) -> None:
+    def _add_side(self, id: str, worker: lambda_.Function, delay: int | None) -> sqs.IQueue:
+        """A queue that the worker moves messages to, and that has no traffic of its own."""
+        queue = durable_queue(self, id)
+        resource_of(queue, sqs.CfnQueue).delay_seconds = delay
+        self._configure(queue, ExpectedRpm=0)
+        self._connect(queue, self._setup.side_concurrency, None)
+        queue.grant_send_messages(worker)
+        self.alarms.append(self._alarm(*alarms.side(self._setup, id, queue)))
+        return queue
+
+    def _add_freshness(self, objective: float) -> Slo:
+        # A stalled worker publishes nothing to this; the alarm on age pages for that.
+        late = f"wait over {self._setup.recovery.freshness:g} s for a first attempt"
+        sli = Sli(Measure(sources.freshness(self.queue.queue_name), late))
+        return Slo(self, "Freshness", sli=sli, objective=objective, expected_rpm=0)
+
+    def _equip(self, worker: Plan) -> None:
         """Give `process_batch` the settings, and let it resend what it has no time for and bury a last attempt."""
-        tell(worker, self, self.environment)
-        for queue in [] if fifo else [*self.shards, self.dead_letter_queue]:
-            queue.grant_send_messages(worker)
+        if worker.has_kit:
+            worker.tell(self, self.environment)
+            for queue in [] if self._setup.plan.fifo else [*self.shards, self.dead_letter_queue]:
+                queue.grant_send_messages(worker.function)
 
-    def _settings(self, plan: QueuePlan, recovery: Recovery) -> str:
-        stack = stack_of(self)
-        others = {
-            "dead_letters": self.dead_letter_queue,
-            "backlog": self.backlog_queue,
-            "spillover": self.spillover_queue,
-        }
+    def _for_the_kit(self) -> str:
+        stack, plan = self._stack, self._setup.plan
+        others = {"dead_letters": self.dead_letter_queue, "backlog": self.backlog_queue, "spillover": self.spillover_queue}
         fields = {
             "base_url": f"https://sqs.{stack.region}.{stack.url_suffix}/{stack.account}/",
             "queues": [shard.queue_name for shard in self.shards],
@@ -231,44 +124,49 @@ class WorkQueue(Construct):
             "visibility": plan.visibility,
             # An imported queue's own limit is not known, so its dead letters are left to SQS.
             "max_receives": plan.max_receives if isinstance(self.queue, sqs.Queue) else 0,
-            **{name: value for name, value in asdict(recovery).items() if value and name != "shards"},
+            **{name: value for name, value in asdict(self._setup.recovery).items() if value and name != "shards"},
         }
         return json.dumps(fields, separators=(",", ":"))
 
-    def _connect(self, queue: sqs.IQueue, source: event_sources.SqsEventSource) -> lambda_.EventSourceMapping:
+    def _connect(self, queue: sqs.IQueue, cap: int, expected_rpm: float | None) -> lambda_.EventSourceMapping:
         # Lambda refuses a second mapping of one queue to one alias. Under CDK's own id, ours takes the place of one
         # that the user had, and stays in place when this construct is renamed.
-        id = f"SqsEventSource:{cdk.Names.node_unique_id(queue.node)}"
-        if self.alias.node.try_find_child(id):
-            raise options.OptionError(
-                "queue",
+        id, window = f"SqsEventSource:{cdk.Names.node_unique_id(node_of(queue))}", self._setup.batch_window
+        if node_of(self.alias).try_find_child(id):
+            remedy = "it feeds the worker's alias already. Remove your event source; this one keeps its logical id."
+            raise options.OptionError("queue", queue, remedy)
+        self.alias.add_event_source(
+            event_sources.SqsEventSource(
                 queue,
-                "it feeds the worker's alias already. Remove your event source; this one keeps its logical id.",
+                batch_size=self._setup.batch_size,
+                max_batching_window=cdk.Duration.seconds(window) if window else None,
+                max_concurrency=cap,
+                report_batch_item_failures=True,
             )
-        self.alias.add_event_source(source)
-        mapping = cast(lambda_.EventSourceMapping, self.alias.node.find_child(id))
-        reason = "An SQS mapping takes no destination; the queue has a dead-letter queue."
-        acknowledge(
-            resource_of(mapping, lambda_.CfnEventSourceMapping),
-            {"Serverless-LambdaEventSourceMappingDestination": reason},
         )
+        mapping = cast(lambda_.EventSourceMapping, node_of(self.alias).find_child(id))
+        resource = resource_of(mapping, lambda_.CfnEventSourceMapping)
+        self._describe(resource, Part="queue", Path=path_of(self), ExpectedRpm=expected_rpm)
+        reason = "An SQS mapping takes no destination; the queue has a dead-letter queue."
+        acknowledge(resource, {"Serverless-LambdaEventSourceMappingDestination": reason})
         return mapping
 
-    def _configure(self, queue: sqs.IQueue, plan: QueuePlan) -> None:
+    def _configure(self, queue: sqs.IQueue, **facts: object) -> None:
+        plan = self._setup.plan
         if not isinstance(queue, sqs.Queue):
-            warn(
-                self,
-                "imported-queue",
-                "The queue is imported, so it cannot be configured. It needs a visibility timeout of "
-                f"{plan.visibility} s or "
-                "more, a redrive policy to the dead-letter queue, and a shorter retention than that one's.",
+            message = (
+                f"The queue is imported, so it cannot be configured. It needs a visibility timeout of {plan.visibility} "
+                "s or more, a redrive policy to the dead-letter queue, and a shorter retention than that one's."
             )
+            warn(self, "imported-queue", message)
             return
-        queue.apply_removal_policy(cdk.RemovalPolicy.RETAIN)
         resource = resource_of(queue, sqs.CfnQueue)
+        resource.apply_removal_policy(cdk.RemovalPolicy.RETAIN)
         resource.visibility_timeout = plan.visibility
         resource.message_retention_period = plan.retention
-        resource.redrive_policy = {
-            "deadLetterTargetArn": self.dead_letter_queue.queue_arn,
-            "maxReceiveCount": plan.max_receives,
-        }
+        resource.redrive_policy = {"deadLetterTargetArn": self.dead_letter_queue.queue_arn, "maxReceiveCount": plan.max_receives}
+        self._describe(resource, **facts)
+
+    def _rows(self) -> list[Row]:
+        waiting = [*self.shards, *filter(None, [self.backlog_queue, self.spillover_queue])]
+        return [queue_row(title(self), labels([self.dead_letter_queue]), labels(waiting))]

@@ -6,7 +6,7 @@ from typing import Any
 import aws_cdk as cdk
 from aws_cdk import aws_sqs as sqs
 
-from safe_deploy.infra.adapters import resource_of, same, seconds
+from safe_deploy.infra.base.adapters import resource_of, same, seconds
 from safe_deploy.infra.parts.queue.durable import LONGEST_RETENTION_SECONDS
 from safe_deploy.model import options
 from safe_deploy.model.queueing import DEFAULT_RETENTION_SECONDS, QueuePlan

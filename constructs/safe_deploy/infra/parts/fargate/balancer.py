@@ -4,32 +4,37 @@ import aws_cdk as cdk
 from aws_cdk import aws_ec2 as ec2, aws_elasticloadbalancingv2 as elb, aws_iam as iam
 from constructs import Construct
 
-from safe_deploy.infra.adapters import acknowledge, resource_of, stack_of
+from safe_deploy.infra.base.adapters import acknowledge, resource_of, stack_of
 from safe_deploy.infra.parts.access_logs import log_bucket
+from safe_deploy.infra.oncall.part import Part
+from safe_deploy.infra.parts.fargate.setup import FargateSetup
 from safe_deploy_runtime.health import READY
 
 
-def new_listener(scope: Construct, vpc: ec2.IVpc, certificate_arn: str, public: bool) -> elb.ApplicationListener:
-    """On a new balancer, which keeps access logs for 90 days. Unless it is `public`, only the VPC can reach it."""
+def new_listener(part: Part, setup: FargateSetup) -> elb.ApplicationListener:
+    """On a new balancer, which keeps access logs for 90 days. Unless it is public, only the VPC can reach it."""
+    vpc, public = setup.vpc, setup.public
     balancer = elb.ApplicationLoadBalancer(
-        scope, "Balancer", vpc=vpc, internet_facing=public, drop_invalid_header_fields=True
+        part, "Balancer", vpc=vpc, internet_facing=public, drop_invalid_header_fields=True
     )
-    bucket = log_bucket(scope, "AccessLogs")
+    bucket = log_bucket(part, "AccessLogs")
     # CDK's log_access_logs needs the stack's Region at synth; this principal serves in all of them.
     bucket.add_to_resource_policy(
         iam.PolicyStatement(
             principals=[iam.ServicePrincipal("logdelivery.elasticloadbalancing.amazonaws.com")],
             actions=["s3:PutObject"],
-            resources=[bucket.arn_for_objects(f"AWSLogs/{stack_of(scope).account}/*")],
+            resources=[bucket.arn_for_objects(f"AWSLogs/{stack_of(part).account}/*")],
         )
     )
     balancer.set_attribute("access_logs.s3.enabled", "true")
     balancer.set_attribute("access_logs.s3.bucket", bucket.bucket_name)
-    resource_of(balancer, elb.CfnLoadBalancer).node.add_dependency(bucket)
+    resource = resource_of(balancer, elb.CfnLoadBalancer)
+    resource.node.add_dependency(bucket)
+    part._describe(resource)
     listener = balancer.add_listener(
         "Https",
         port=443,
-        certificates=[elb.ListenerCertificate.from_arn(certificate_arn)],
+        certificates=[elb.ListenerCertificate.from_arn(setup.certificate.certificate_arn if setup.certificate else "")],
         ssl_policy=elb.SslPolicy.RECOMMENDED_TLS,
         default_action=elb.ListenerAction.fixed_response(404),
         open=public,

@@ -8,7 +8,7 @@ import jsii
 from aws_cdk import aws_ecs as ecs, aws_elasticloadbalancingv2 as elb, aws_iam as iam
 from constructs import Construct, IConstruct
 
-from safe_deploy.infra.adapters import acknowledge, resource_of
+from safe_deploy.infra.base.adapters import acknowledge, resource_of
 from safe_deploy.model import options
 from safe_deploy.model.rollout import Rollout
 
@@ -17,18 +17,15 @@ _TRAFFIC_POLICY = "AmazonECSInfrastructureRolePolicyForLoadBalancers"
 
 
 class CanaryService(ecs.FargateService):
-    """With `rollout` None, as under the emergency override, traffic moves at once and no alarm or hook can stop it."""
+    """With `rollout` None, as in an emergency or in development, traffic moves at once and nothing can stop it."""
 
     def __init__(
         self, scope: Construct, id: str, *, rollout: Rollout | None, alarm_names: Sequence[str], **props: Any
     ) -> None:
-        self._is_emergency, self._tasks = rollout is None, props["desired_count"]
+        self._at_once, self._tasks = rollout is None, props["desired_count"]
         self._alarm_names: list[str] = []
         super().__init__(scope, id, **_strategy(rollout), **props)
-        self.enable_deployment_alarms(alarm_names)
-        if self._is_emergency:
-            reason = "The emergency override disables the alarms for this deploy only."
-            acknowledge(resource_of(self, ecs.CfnService), {"SafeDeploy::no-rollback-alarms": reason})
+        self._list_alarms(alarm_names)
 
     def enable_deployment_alarms(
         self, alarm_names: Sequence[str], *, behavior: ecs.AlarmBehavior | None = None
@@ -40,14 +37,17 @@ class CanaryService(ecs.FargateService):
             raise options.OptionError(
                 "behavior", behavior, "a service's alarms share one, and the canary's must roll back. Leave it out."
             )
+        self._list_alarms(alarm_names)
+
+    def _list_alarms(self, alarm_names: Sequence[str]) -> None:
         self._alarm_names = list(dict.fromkeys([*self._alarm_names, *alarm_names]))
-        # Under the override they are listed as disabled, because ECS keeps alarms that an update leaves out.
-        alarms = {"AlarmNames": self._alarm_names, "Enable": not self._is_emergency, "Rollback": not self._is_emergency}
+        # With no rollout they are listed as disabled, because ECS keeps alarms that an update leaves out.
+        alarms = {"AlarmNames": self._alarm_names, "Enable": not self._at_once, "Rollback": not self._at_once}
         resource_of(self, ecs.CfnService).add_property_override("DeploymentConfiguration.Alarms", alarms)
 
     def add_lifecycle_hook(self, target: ecs.IDeploymentLifecycleHookTarget) -> None:
-        """Add a hook to each release, except one under the emergency override."""
-        if self._is_emergency:
+        """Add a hook to each release, except one with no rollout."""
+        if self._at_once:
             resource_of(self, ecs.CfnService).add_property_override("DeploymentConfiguration.LifecycleHooks", [])
         else:
             super().add_lifecycle_hook(target)

@@ -9,8 +9,8 @@ import aws_cdk as cdk
 from aws_cdk import aws_ecs as ecs, aws_elasticloadbalancingv2 as elb, aws_iam as iam
 from constructs import Construct
 
-from safe_deploy.infra.adapters import properties, singleton, stack_of
-from safe_deploy.infra.function import Function
+from safe_deploy.infra.base.adapters import describe, properties, singleton, stack_of
+from safe_deploy.infra.functions.function import Function
 from safe_deploy.infra.parts.custom_resources import at_synth, custom_resource, handler_function
 from safe_deploy_runtime.listener_rules import SECRET
 
@@ -59,11 +59,12 @@ class GuardedRule(elb.CfnListenerRule):
         handler = singleton(stack_of(scope), "SafeDeployRuleGuard", _handler)
         copied = {
             "RuleId": self.logical_id,
-            "Rule": at_synth(lambda: self._without_secrets(self._render_properties(properties(self)))),
+            "Rule": at_synth(lambda: self._without_secrets(_capitalized(stack_of(self).resolve(properties(self))))),
             "StackTags": at_synth(lambda: _stack_tags(stack_of(scope))),
         }
         self._guard = custom_resource(scope, "RuleGuard", "Custom::SafeDeployRuleGuard", handler, copied)
         self.add_resource_dependency(self._guard)
+        describe(self, Part="fargate")
 
     def watch(self, service: ecs.CfnService) -> None:
         """Let the guard see when a deploy releases `service`."""
@@ -98,6 +99,13 @@ def _handler(stack: Construct, id: str) -> Function:
     )
 
 
+def _capitalized(value: object) -> object:
+    """Properties under CloudFormation's names."""
+    if isinstance(value, dict):
+        return {name[0].upper() + name[1:]: _capitalized(each) for name, each in value.items()}
+    return [_capitalized(each) for each in value] if isinstance(value, list) else value
+
+
 def _stack_tags(stack: cdk.Stack) -> dict[str, str]:
     """The tags that CloudFormation passes down to the rule."""
     parent = stack.nested_stack_parent
@@ -106,7 +114,8 @@ def _stack_tags(stack: cdk.Stack) -> dict[str, str]:
 
 def _release(service: ecs.CfnService) -> dict[str, Any]:
     """What starts a deployment when it changes."""
-    release = {name: value for name, value in properties(service).items() if name not in _START_NO_RELEASE}
+    resolved = stack_of(service).resolve(properties(service))
+    release = {name: value for name, value in resolved.items() if name not in _START_NO_RELEASE}
     for balancer in release.get("loadBalancers", []):
         balancer.get("advancedConfiguration", {}).pop("productionListenerRule", None)  # it would be a cycle
     return release

@@ -1,39 +1,35 @@
 """The version that a release publishes, and the alias that it moves."""
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
 
 import aws_cdk as cdk
 from aws_cdk import aws_lambda as lambda_, aws_s3_assets as s3_assets
 
-from safe_deploy.infra.adapters import before_synth, logical_id, node_of, resource_of, same, stack_of, stage_of, warn
-from safe_deploy.infra.final import Written, check_as_written
-from safe_deploy.infra.names import digest
-from safe_deploy.infra.release._exports import refuse_exports
-from safe_deploy.infra.release._references import referred_to
+from safe_deploy.infra.base.adapters import logical_id, node_of, resource_of, same, stack_of, stage_of, warn
+from safe_deploy.infra.base.names import digest
+from safe_deploy.infra.functions.plan import Plan
+from safe_deploy.infra.release.references import referred_to
 from safe_deploy.model import options
-from safe_deploy.model.sources import ALIAS
+from safe_deploy_runtime.contract import ALIAS, RELEASE
 
 
-def publish(function: lambda_.Function, alias: lambda_.Alias, release_id: str | None) -> lambda_.Version:
-    """The current version, retained, and renewed when the function, what it refers to or `release_id` changes."""
+def retained_version(function: lambda_.Function, alias: lambda_.Alias) -> lambda_.Version:
+    """The current version, which is kept after later releases."""
     version = function.current_version
-    version.apply_removal_policy(cdk.RemovalPolicy.RETAIN)
-    resource, version_resource = resource_of(function, lambda_.CfnFunction), resource_of(version, lambda_.CfnVersion)
-
-    def stamp() -> None:
-        # CDK's id for the version misses layers and replaced resources, and can change while the function does not,
-        # which Lambda refuses. Writing all that counts into the environment makes the two change together.
-        inputs = [logical_id(version_resource), referred_to(resource), release_id]
-        function.add_environment("SAFE_DEPLOY_RELEASE", digest(json.dumps(inputs, sort_keys=True), 16))
-
-    before_synth(resource, stamp)
-    _move_provisioned_concurrency(version_resource, resource_of(alias, lambda_.CfnAlias))
-    check_as_written(version_resource, "provisioned-version", _billed_for_ever)
-    refuse_exports(version_resource)
+    resource = resource_of(version, lambda_.CfnVersion)
+    resource.apply_removal_policy(cdk.RemovalPolicy.RETAIN)
+    _move_provisioned_concurrency(resource, resource_of(alias, lambda_.CfnAlias))
     _warn_of_caches(function)
     return version
+
+
+def stamp(plan: Plan, version: lambda_.Version, release_ids: list[str]) -> None:
+    """Have the version renewed when the function, what it refers to or a release id changes."""
+    # CDK's id for the version misses layers and replaced resources, and can change while the function does not,
+    # which Lambda refuses. Writing all that counts into the environment makes the two change together.
+    inputs = [logical_id(resource_of(version, lambda_.CfnVersion), plan.stack), referred_to(plan.resource), release_ids]
+    plan.function.add_environment(RELEASE, digest(json.dumps(inputs, sort_keys=True), 16))
 
 
 def _move_provisioned_concurrency(version: lambda_.CfnVersion, alias: lambda_.CfnAlias) -> None:
@@ -48,14 +44,6 @@ def _move_provisioned_concurrency(version: lambda_.CfnVersion, alias: lambda_.Cf
             provisioned_concurrent_executions=count
         )
         version.provisioned_concurrency_config = None
-
-
-def _billed_for_ever(version: Written) -> Iterator[str]:
-    if "ProvisionedConcurrencyConfig" in version.properties:
-        yield (
-            "The version has provisioned concurrency, which would go on being billed after each release. "
-            "Set it on the alias."
-        )
 
 
 def _warn_of_caches(function: lambda_.Function) -> None:

@@ -5,20 +5,14 @@ from collections.abc import Sequence
 from aws_cdk import aws_cloudwatch as cloudwatch, aws_events as events, aws_iam as iam
 from constructs import Construct
 
-from safe_deploy.infra.adapters import acknowledge, stack_of
+from safe_deploy.infra.base.adapters import acknowledge, stack_of
+from safe_deploy.infra.base.roles import service_role
 from safe_deploy.infra.oncall.pager import Pager
 
 
-def notify(
-    scope: Construct, pager: Pager, service_arn: str, alarms: Sequence[cloudwatch.CfnAlarm], emergency: bool
-) -> None:
+def notify(scope: Construct, pager: Pager, service_arn: str, alarm_names: list[str], emergency: bool) -> None:
     """Pass on a failed deployment and the alarm behind it, and under the override the start of one."""
-    role = iam.Role(
-        scope,
-        "NoticesRole",
-        assumed_by=iam.ServicePrincipal("events.amazonaws.com"),
-        inline_policies={"Ticket": iam.PolicyDocument(statements=pager._ticket_statements())},
-    )
+    role = service_role(scope, "NoticesRole", "events", "Ticket", pager._ticket_statements)
     events_told = ["SERVICE_DEPLOYMENT_FAILED"]
     if emergency:
         events_told.append("SERVICE_DEPLOYMENT_IN_PROGRESS")
@@ -30,7 +24,7 @@ def notify(
         },
         "Stopped": {
             "source": ["aws.cloudwatch"],
-            "detail": {"alarmName": [alarm.ref for alarm in alarms], "state": {"value": ["ALARM"]}},
+            "detail": {"alarmName": alarm_names, "state": {"value": ["ALARM"]}},
         },
     }
     topic_arn = pager._topic_arn_for(stack_of(scope), "ticket")

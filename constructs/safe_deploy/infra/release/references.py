@@ -1,11 +1,10 @@
 """What settles the values that a function's settings refer to, such as a queue's URL."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import aws_cdk as cdk
 
-from safe_deploy.infra.adapters import identity, logical_id, references, stack_of
+from safe_deploy.infra.base.adapters import logical_id, path_of, properties, stack_of
 from safe_deploy.template.replacements import may_replace
 
 _READ_FROM = {"StreamArn": "StreamSpecification"}
@@ -19,40 +18,39 @@ def referred_to(resource: cdk.CfnResource) -> dict[str, object]:
     """
     found: dict[str, object] = {}
     seen: set[tuple[str, str]] = set()
-    pending = list(_tokens_in(resource, resource._cfn_properties))
+    pending = _references_in(resource, properties(resource))
     while pending:
         reference = pending.pop()
         target, attribute = reference.target, reference.display_name
-        if (identity(target), attribute) in seen or not isinstance(target, cdk.CfnResource | cdk.CfnParameter):
+        if (path_of(target), attribute) in seen or not isinstance(target, cdk.CfnResource | cdk.CfnParameter):
             continue
-        seen.add((identity(target), attribute))
-        settings = _settling(target, attribute)
-        resolved = stack_of(target).resolve(settings)
-        found[f"{logical_id(target)}.{attribute}"] = resolved
-        if any(references(resolved)):
-            pending += _tokens_in(target, settings)
+        seen.add((path_of(target), attribute))
+        settings, stack = _settling(target, attribute), stack_of(target)
+        resolved = found[f"{logical_id(target, stack)}.{attribute}"] = stack.resolve(settings)
+        if "'Ref'" in str(resolved) or "'Fn::GetAtt'" in str(resolved):
+            pending += _references_in(target, settings)
     return found
 
 
 def _settling(target: cdk.CfnResource | cdk.CfnParameter, attribute: str) -> dict[str, Any]:
     if isinstance(target, cdk.CfnParameter):
         return {"default": target.default}
-    kind, properties = target.cfn_resource_type, target._cfn_properties
+    kind, given = target.cfn_resource_type, properties(target)
     read = _READ_FROM.get(attribute, attribute).lower()
-    settling = {name: value for name, value in properties.items() if may_replace(kind, name) or name.lower() == read}
-    if "attributeDefinitions" in properties:
+    settling = {name: value for name, value in given.items() if may_replace(kind, name) or name.lower() == read}
+    if "attributeDefinitions" in given:
         # A new type for a table's key replaces it, which the schema cannot say. Global indexes may come and go.
-        table = stack_of(target).resolve(properties)
+        table = stack_of(target).resolve(given)
         keyed = [table, *table.get("localSecondaryIndexes", ())]
         keys = [key.get("attributeName") for each in keyed for key in each.get("keySchema", ())]
         settling["keyTypes"] = [each for each in table["attributeDefinitions"] if each.get("attributeName") in keys]
     return settling
 
 
-def _tokens_in(owner: cdk.CfnElement, value: object) -> Iterator[cdk.Reference]:
+def _references_in(owner: cdk.CfnElement, value: object) -> list[cdk.Reference]:
     finder = _Finder()
     cdk.Tokenization.resolve(value, scope=owner, resolver=finder, preparing=True)
-    yield from finder.found
+    return finder.found
 
 
 class _Finder(cdk.DefaultTokenResolver):

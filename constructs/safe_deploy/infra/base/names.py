@@ -2,11 +2,12 @@
 
 import hashlib
 import re
+from functools import cache
 
 import aws_cdk as cdk
 from constructs import Construct
 
-from safe_deploy.infra.adapters import STACK_NAME, node_of, remembered, stack_of
+from safe_deploy.infra.base.adapters import STACK_NAME, path_of, stack_of
 from safe_deploy.model.options import is_token
 
 _LONGEST_LABEL = 80
@@ -18,15 +19,10 @@ def digest(text: str, length: int = 8) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:length]
 
 
-@remembered
+@cache
 def title(scope: Construct) -> str:
     """The construct's path within its stack."""
-    return node_of(scope).path.removeprefix(_prefix(stack_of(scope)))
-
-
-@remembered
-def _prefix(stack: cdk.Stack) -> str:
-    return f"{node_of(stack).path}/"
+    return path_of(scope).removeprefix(f"{path_of(stack_of(scope))}/")
 
 
 def label(scope: Construct, *more: str, longest: int = _LONGEST_LABEL) -> str:

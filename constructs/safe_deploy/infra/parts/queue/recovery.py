@@ -5,7 +5,7 @@ from typing import Self, TypedDict
 
 import aws_cdk as cdk
 
-from safe_deploy.infra.adapters import seconds
+from safe_deploy.infra.base.adapters import seconds
 from safe_deploy.infra.parts.queue.durable import LONGEST_RETENTION_SECONDS
 from safe_deploy.model import options
 

@@ -3,12 +3,12 @@
 import json
 import sys
 from pathlib import Path
-from typing import cast
+from functools import cache
 
 import jsii
-from constructs import Construct, IValidation
+from constructs import Construct, IConstruct, IValidation
 
-from safe_deploy.infra.adapters import singleton, warn
+from safe_deploy.infra.base.adapters import node_of, warn
 from safe_deploy.model import options
 
 CONTEXT_KEY = "safe-deploy:emergency"
@@ -18,12 +18,12 @@ _USAGE = f"cdk deploy -c {CONTEXT_KEY}=all, or a comma-separated list of constru
 
 def is_emergency(release: Construct) -> bool:
     """Whether the context overrides this release. If so, it is announced."""
-    value = release.node.try_get_context(CONTEXT_KEY)
+    value = node_of(release).try_get_context(CONTEXT_KEY)
     if value in (None, False, "", "false"):
         return False
     _refuse_if_saved(value)
     paths = [] if value in (True, "true", "all") else [path.strip().strip("/") for path in str(value).split(",")]
-    override = singleton(cast(Construct, release.node.root), "SafeDeployEmergency", _Override)
+    override = _override_of(release.node.root)
     override.releases.append(release.node.path)
     override.paths = paths
     if paths and not any(_covers(path, release.node.path) for path in paths):
@@ -47,15 +47,19 @@ def _refuse_if_saved(value: object) -> None:
             )
 
 
-@jsii.implements(IValidation)
-class _Override(Construct):
-    """Lives at the app's root, to see the releases of every stage."""
+@cache
+def _override_of(app: IConstruct) -> "_Override":
+    app.node.add_validation(override := _Override())
+    return override
 
-    def __init__(self, scope: Construct, id: str) -> None:
-        super().__init__(scope, id)
+
+@jsii.implements(IValidation)
+class _Override:
+    """Sees the releases of every stage."""
+
+    def __init__(self) -> None:
         self.releases: list[str] = []
         self.paths: list[str] = []
-        self.node.add_validation(self)
 
     def validate(self) -> list[str]:
         """A mistyped path would otherwise start an ordinary canary in the middle of an emergency."""

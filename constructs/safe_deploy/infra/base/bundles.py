@@ -9,11 +9,10 @@ from pathlib import Path
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
-from safe_deploy.infra.adapters import stack_of, stage_of
-from safe_deploy.infra.names import digest
+from safe_deploy.infra.base.adapters import stack_of, stage_of
+from safe_deploy.infra.base.names import digest
 
 PACKAGE = "safe_deploy_runtime"
-LAYER_DESCRIPTION = "cdk-safe-deploy runtime"
 
 # Lambda's Python runtimes bring the kit's other libraries: boto3, and with it urllib3 and jmespath.
 _LIBRARY_IMPORT = re.compile(rb"^([ \t]*from )(aws_lambda_powertools|typing_extensions)\b", re.MULTILINE)
@@ -22,10 +21,10 @@ _LIBRARY_IMPORT = re.compile(rb"^([ \t]*from )(aws_lambda_powertools|typing_exte
 def bundle(
     scope: Construct, modules: list[str], *, folder: str = "", extra: dict[str, str] | None = None
 ) -> lambda_.Code:
-    """The runtime's `modules` under `folder`, plus `extra` files by their path."""
+    """The runtime's `modules` and its contract under `folder`, plus `extra` files by their path."""
     files = {
         str(Path(folder, PACKAGE, f"{name}.py")): (_installed(PACKAGE) / f"{name}.py").read_text("utf-8")
-        for name in modules
+        for name in ("__init__", "contract", *modules)
     }
     files |= extra or {}
     root = _workshop(scope) / digest(repr(files), 16)

@@ -1,0 +1,134 @@
+"""Small adapters between the CDK and this library. Calls to Node are most of what a synth costs, so some remember."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+import aws_cdk as cdk
+import jsii
+from constructs import Construct, IConstruct, Node
+
+from safe_deploy.model import options
+
+C = TypeVar("C", bound=Construct)
+
+ACCOUNT, PARTITION, REGION, STACK_NAME = cdk.Aws.ACCOUNT_ID, cdk.Aws.PARTITION, cdk.Aws.REGION, cdk.Aws.STACK_NAME
+
+
+def seconds(option: str, value: cdk.Duration, low: float, high: float) -> float:
+    """Convert a `Duration` option. Durations do not compare, and their own conversions raise on fractions."""
+    options.instance(option, value, cdk.Duration, "pass an aws_cdk.Duration, such as Duration.seconds(30).")
+    if value.is_unresolved():
+        raise options.OptionError(option, "${Token[]}", "other settings are calculated from it. Pass a fixed Duration.")
+    amount = value.to_milliseconds(integral=False) / 1000
+    if not low <= amount <= high:
+        raise options.OptionError(option, f"{amount:g} s", f"pass a Duration from {low:g} s to {high:g} s.")
+    return amount
+
+
+@cache
+def node_of(construct: IConstruct) -> Node:
+    """`construct.node`."""
+    return construct.node
+
+
+@cache
+def path_of(construct: IConstruct) -> str:
+    """`construct.node.path`."""
+    return node_of(construct).path
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether two constructs are one. A construct that Node made is a new Python object each time it is returned."""
+    return a is b or path_of(a) == path_of(b)
+
+
+@cache
+def stack_of(construct: IConstruct) -> cdk.Stack:
+    """The stack that `construct` is in."""
+    return cdk.Stack.of(construct)
+
+
+@cache
+def stage_of(stack: cdk.Stack) -> cdk.Stage:
+    """The stage or app that `stack` is in."""
+    stage = cdk.Stage.of(stack)
+    if stage is None:
+        raise ValueError(f"{path_of(stack)} must be inside an aws_cdk.App")
+    return stage
+
+
+@cache
+def _default_child(construct: IConstruct) -> IConstruct | None:
+    return node_of(construct).default_child
+
+
+def resource_of(construct: IConstruct, kind: type[C]) -> C:
+    """The CloudFormation resource of a construct that the app defines."""
+    resource = _default_child(construct)
+    if not isinstance(resource, kind):
+        raise TypeError(f"{path_of(construct)} has no {kind.__name__}")
+    return resource
+
+
+def logical_id(resource: cdk.CfnElement, stack: cdk.Stack) -> str:
+    """The resource's logical id as it stands now."""
+    return str(stack.resolve(resource.logical_id))
+
+
+def properties(resource: cdk.CfnResource) -> dict[str, Any]:
+    """The resource's properties under camelCase names, unresolved and without overrides."""
+    if not hasattr(resource, "inspect"):
+        # A custom resource offers them only through this, which the CDK publishes for subclasses.
+        return dict(resource._cfn_properties)
+    resource.inspect(inspector := cdk.TreeInspector())
+    return dict(inspector.attributes["aws:cdk:cloudformation:props"])
+
+
+def singleton(scope: Construct, id: str, create: Callable[[Construct, str], C]) -> C:
+    """The child of `scope` named `id`, created on first use."""
+    existing: Any = node_of(scope).try_find_child(id)
+    return existing or create(scope, id)
+
+
+def describe(resource: cdk.CfnResource, **facts: object) -> None:
+    """Record facts in the template for the tools that read it. None is left out, and a second call replaces them."""
+    if known := {name: value for name, value in facts.items() if value is not None}:
+        resource.add_metadata("SafeDeploy", known)
+
+
+def allow(actions: Sequence[str], *resources: str) -> dict[str, object]:
+    """A policy statement, as plain JSON."""
+    return {"Effect": "Allow", "Action": _one_or_all(actions), "Resource": _one_or_all(resources)}
+
+
+def _one_or_all(values: Sequence[str]) -> object:
+    return values[0] if len(values) == 1 else list(values)
+
+
+def document(*statements: object) -> dict[str, object]:
+    """A policy document, as plain JSON."""
+    return {"Version": "2012-10-17", "Statement": list(statements)}
+
+
+def acknowledge(resource: IConstruct, reasons: dict[str, str]) -> None:
+    """Acknowledge cdk-nag findings by exact id. Pass the resource itself, since children inherit them."""
+    cdk.Validations.of(resource).acknowledge(*(cdk.Acknowledgment(id=id, reason=why) for id, why in reasons.items()))
+
+
+def warn(construct: IConstruct, id: str, message: str) -> None:
+    """Add a warning that the user can acknowledge as `safe-deploy:<id>`."""
+    cdk.Annotations.of(construct).add_warning_v2(f"safe-deploy:{id}", message)
+
+
+@jsii.implements(cdk.IAspect)
+class BeforeSynth:
+    """Runs `action` once the user has finished changing the construct that `resource` belongs to."""
+
+    def __init__(self, resource: cdk.CfnResource, action: Callable[[], None]) -> None:
+        self._pending = [action]
+        cdk.Aspects.of(resource).add(self, priority=cdk.AspectPriority.MUTATING)
+
+    def visit(self, node: IConstruct) -> None:
+        while self._pending:
+            self._pending.pop()()

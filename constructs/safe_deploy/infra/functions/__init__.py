@@ -1,0 +1,1 @@
+"""A Lambda function, and the plan that gathers what the constructs need of it."""

@@ -1,0 +1,104 @@
+"""One plan for each function. Constructs declare what they need of it, and it is bound once, at synth."""
+
+from collections.abc import Callable
+from functools import cache, cached_property
+from typing import Protocol
+
+import aws_cdk as cdk
+from aws_cdk import aws_lambda as lambda_
+from constructs import Construct
+
+from safe_deploy.infra.base.adapters import BeforeSynth, path_of, resource_of, singleton, stack_of
+from safe_deploy.infra.base.bundles import bundle, kit_layer
+from safe_deploy.model import options
+from safe_deploy.model.metric_math import literal
+from safe_deploy.template import wrapping
+from safe_deploy_runtime import contract
+
+
+class Released(Protocol):
+    """What the plan, and whatever measures the function, must know of its release."""
+
+    @property
+    def wrapped(self) -> bool: ...
+
+    @property
+    def probes_per_minute(self) -> int: ...
+
+    def bind(self) -> None: ...
+
+    def publish(self) -> None: ...
+
+
+class Plan(BeforeSynth):
+    """Get one with `plan_of`."""
+
+    def __init__(self, function: lambda_.Function) -> None:
+        self.function, self.stack = function, stack_of(function)
+        self.resource = resource_of(function, lambda_.CfnFunction)
+        self.has_kit = False
+        self.release: Released | None = None
+        self.when_bound: list[Callable[[], None]] = []
+        """Run once the kit and the release are settled, and before the version is hashed."""
+        self._subjects: dict[str, Construct] = {}
+        super().__init__(self.resource, self._bind)
+
+    @cached_property
+    def name(self) -> str:
+        """The function's name."""
+        return self.function.function_name
+
+    def tell(self, about: Construct, variables: dict[str, str], remedy: str = "Give them different ids.") -> None:
+        """Set the variables by which the kit finds `about`."""
+        for name, value in variables.items():
+            if (other := self._subjects.setdefault(name, about)) is not about:
+                both = " and ".join(sorted([path_of(about), path_of(other)]))
+                raise options.OptionError("function", self.function, f"{both} would both set its {name}. {remedy}")
+            self.function.add_environment(name, value)
+
+    def obstacle_to_wrapping(self, is_vouched_for: bool) -> str | None:
+        """Why the wrapper might break the function, as it stands now."""
+        resource = self.resource
+        settings = {
+            "Runtime": resource.runtime,
+            "Handler": resource.handler,
+            "CodeSigningConfigArn": resource.code_signing_config_arn,
+            "DurableConfig": resource.durable_config,
+        }
+        given = {name: value for name, value in settings.items() if value is not None}
+        variables = (self.stack.resolve(resource.environment) or {}).get("variables", {})
+        return wrapping.obstacle(given, variables, settings["Handler"], is_vouched_for)
+
+    def wrap(self, slow_ms: float) -> None:
+        """Point the handler at the wrapper, which the kit's layer holds too."""
+        if not self.has_kit:
+            self.function.add_layers(singleton(self.stack, "SafeDeployRuntime", _wrapper_layer))
+        self.function.add_environment(contract.HANDLER, str(self.resource.handler))
+        self.function.add_environment(contract.SLOW_MS, literal(slow_ms))
+        self.resource.handler = contract.WRAPPER_HANDLER
+
+    def _bind(self) -> None:
+        if self.release:
+            self.release.bind()
+        if self.has_kit:
+            self.function.add_layers(singleton(self.stack, "SafeDeployKit", _kit_layer))
+        for action in self.when_bound:
+            action()
+        if self.release:
+            self.release.publish()
+
+
+@cache
+def plan_of(function: lambda_.Function) -> Plan:
+    """The function's plan, which its resource holds as an aspect."""
+    aspects = cdk.Aspects.of(resource_of(function, lambda_.CfnFunction)).all
+    return next((each for each in aspects if isinstance(each, Plan)), None) or Plan(function)
+
+
+def _wrapper_layer(scope: Construct, id: str) -> lambda_.LayerVersion:
+    code = bundle(scope, ["outcome", "sli", "wrapper"], folder="python")
+    return lambda_.LayerVersion(scope, id, code=code, description=wrapping.LAYER_DESCRIPTION)
+
+
+def _kit_layer(scope: Construct, id: str) -> lambda_.LayerVersion:
+    return lambda_.LayerVersion(scope, id, code=kit_layer(scope), description=f"{wrapping.LAYER_DESCRIPTION} kit")

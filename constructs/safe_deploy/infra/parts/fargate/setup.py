@@ -1,0 +1,116 @@
+"""A Fargate service's options. Those with which it could not deploy or start are refused."""
+
+from collections.abc import Mapping, Sequence
+
+import aws_cdk as cdk
+from aws_cdk import aws_certificatemanager as acm, aws_ec2 as ec2, aws_ecs as ecs, aws_elasticloadbalancingv2 as elb
+
+from safe_deploy.infra.oncall.part import ServiceOptions
+from safe_deploy.model import options
+from safe_deploy.model.rollout import Rollout
+from safe_deploy.model.target_groups import LARGEST_CANARY
+
+IDLE_SECONDS = 60  # for which a balancer waits for an answer
+_LAST = 50_000  # the catch-all rule's priority, so that any rule added later comes before it
+_LONGEST_CANARY_MINUTES = 1430  # ECS fails a stage at 24 hours, and the canary's stage also moves the traffic
+_MEMORY = {
+    256: (512, 1024, 2048),
+    **{cpu: range(2 * cpu, min(8 * cpu, 30_720) + 1, 1024) for cpu in (512, 1024, 2048, 4096)},
+    8192: range(16_384, 61_441, 4096),
+    16_384: range(32_768, 122_881, 8192),
+}
+
+
+class FargateOptions(ServiceOptions, total=False):
+    vpc: ec2.IVpc | None
+    """For a new cluster. Or pass `cluster`."""
+    cluster: ecs.ICluster | None
+    certificate: acm.ICertificate | None
+    """For a new load balancer. Or pass `listener`."""
+    public: bool
+    """Whether a new balancer faces the internet. By default only the VPC can reach it."""
+    listener: elb.ApplicationListener | None
+    """Your own, with the `conditions` and `priority` of this service's rule on it."""
+    conditions: Sequence[elb.ListenerCondition] | None
+    priority: int | None
+    subnets: ec2.SubnetSelection | None
+    """Where tasks run, from which they must reach the image and the logs. By default the private ones."""
+    port: int
+    cpu: int
+    memory_mib: int | None
+    tasks: int
+    """How many run, by default 2. A release runs as many again."""
+    environment: Mapping[str, str] | None
+    liveness_command: Sequence[str] | None
+    """The container's health check. By default curl, wget or python3 gets /livez."""
+    rollout: Rollout | None
+    """A canary of up to 20% and 1,430 minutes. By default the service's, or 10% for 10 minutes."""
+    latency: cdk.Duration | None
+    """A request slower than this is slow. By default 1 second."""
+    latency_objective: float
+
+
+class FargateSetup:
+    """Those options, checked, with their defaults."""
+
+    def __init__(self, given: FargateOptions, default_rollout: Rollout | None) -> None:
+        self.rollout = _canary(Rollout.for_timeout(IDLE_SECONDS, given.get("rollout") or default_rollout))
+        self.port = options.whole("port", given.get("port", 8080), 1, 65_535)
+        self.tasks = options.whole("tasks", given.get("tasks", 2), 1, 5000)
+        self.cpu = given.get("cpu", 256)
+        self.memory_mib = _memory_for(self.cpu, given.get("memory_mib"))
+        self.vpc = _network(given.get("vpc"), given.get("cluster"), given.get("subnets"))
+        self.certificate, self.public = given.get("certificate"), options.flag("public", given.get("public", False))
+        self.priority = self._rule_priority(given)
+
+    def _rule_priority(self, given: FargateOptions) -> int:
+        listener, priority, certificate = given.get("listener"), given.get("priority"), self.certificate
+        if listener:
+            options.instance("listener", listener, elb.ApplicationListener, "pass a listener that this app defines.")
+            options.refuse_together("listener", "set it on yours.", certificate=certificate, public=self.public or None)
+            if not given.get("conditions") or priority is None:
+                raise options.OptionError("listener", listener, "pass the conditions and priority of its rule too.")
+        elif not hasattr(certificate, "certificate_arn"):
+            remedy = "pass an ICertificate for HTTPS, or your own listener."
+            raise options.OptionError("certificate", certificate, remedy)
+        return _LAST if priority is None else options.whole("priority", priority, 1, _LAST)
+
+
+def _canary(rollout: Rollout) -> Rollout:
+    """`rollout`, if the alarms can judge it and ECS will wait for it."""
+    if rollout.is_linear or rollout.percent > LARGEST_CANARY:
+        raise options.OptionError("rollout", str(rollout), f"pass a Rollout.canary of up to {LARGEST_CANARY}%.")
+    if rollout.minutes > _LONGEST_CANARY_MINUTES:
+        raise options.OptionError(
+            "rollout",
+            str(rollout),
+            f"ECS fails a stage that takes 24 hours. Make it last {_LONGEST_CANARY_MINUTES:,} minutes or less.",
+        )
+    return rollout
+
+
+def _memory_for(cpu: int, chosen: int | None) -> int:
+    """`chosen`, or else the least that Fargate allows with `cpu`."""
+    if cpu not in list(_MEMORY):
+        raise options.OptionError("cpu", cpu, f"choose from {', '.join(map(str, _MEMORY))}.")
+    allowed = list(_MEMORY[cpu])
+    if chosen is not None and chosen not in allowed:
+        raise options.OptionError("memory_mib", chosen, f"with this cpu, choose from {', '.join(map(str, allowed))}.")
+    return chosen or allowed[0]
+
+
+def _network(vpc: ec2.IVpc | None, cluster: ecs.ICluster | None, subnets: ec2.SubnetSelection | None) -> ec2.IVpc:
+    """The VPC that the tasks run in."""
+    if cluster:
+        options.refuse_together("cluster", "the cluster's is used.", vpc=vpc)
+    found = cluster.vpc if cluster else vpc
+    if found is None:
+        raise options.OptionError("vpc", vpc, "pass a vpc, or your own cluster.")
+    if subnets is None and not found.private_subnets:
+        raise options.OptionError(
+            "subnets",
+            subnets,
+            "the VPC has no private subnet with a way out, so tasks could not pull their image. "
+            "Choose public ones, or isolated ones that have endpoints.",
+        )
+    return found

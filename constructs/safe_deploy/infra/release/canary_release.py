@@ -1,0 +1,154 @@
+"""A canary release that rolls itself back."""
+
+from typing import Any, Unpack
+
+import aws_cdk as cdk
+from aws_cdk import aws_cloudwatch as cloudwatch, aws_codedeploy as codedeploy, aws_lambda as lambda_, aws_sqs as sqs
+from constructs import Construct
+
+from safe_deploy.infra.base.adapters import path_of, resource_of, same, seconds, stack_of
+from safe_deploy.infra.base.names import title
+from safe_deploy.infra.functions.plan import plan_of
+from safe_deploy.infra.oncall.pager import Pager, checked_pager
+from safe_deploy.infra.oncall.part import ObjectiveOptions, Part
+from safe_deploy.infra.oncall.sli import Sli, measure_of
+from safe_deploy.infra.oncall.slo import Slo
+from safe_deploy.infra.release.canary import Canary
+from safe_deploy.infra.release.deployment import Freeze
+from safe_deploy.infra.release.emergency import is_emergency
+from safe_deploy.infra.release.needs import Need, ReleaseOptions, RollbackAlarm
+from safe_deploy.model import options
+from safe_deploy.model.dashboard import Row, release_row
+from safe_deploy.model.rollout import Rollout
+from safe_deploy.model.sources import Alias
+
+
+class CanaryReleaseOptions(ObjectiveOptions, ReleaseOptions, total=False):
+    pass
+
+
+class CanaryRelease(Part):
+    """Sends each new version of a function a share of the traffic, and takes it back if it does worse than the old.
+
+    Point every trigger at `alias`. The function is one of this stack, in any runtime. It has one release however many
+    parts call it, and that release meets the strictest of their needs.
+    """
+
+    function: lambda_.Function
+    version: lambda_.Version
+    alias: lambda_.Alias
+
+    def __init__(
+        self, scope: Construct, id: str, *, function: lambda_.Function, **given: Unpack[CanaryReleaseOptions]
+    ) -> None:
+        timeout, plan = timeout_of("function", function, scope), plan_of(function)
+        super().__init__(scope, id, given, CanaryReleaseOptions.__optional_keys__)
+
+        need = Need.checked(self, self._settings, given, plan, timeout, is_emergency(self))
+        alias = given.get("alias")
+        if isinstance(plan.release, Canary):
+            self._canary = plan.release
+            self._canary.declare(need)
+            if alias and not same(alias, self._canary.alias):
+                remedy = f"{path_of(self._canary.scope)} moves {path_of(self._canary.alias)}. Pass the alias there too."
+                raise options.OptionError("alias", alias, remedy)
+        else:
+            self._canary = plan.release = Canary(plan, need, timeout, alias)
+        self.function, self.version, self.alias = function, self._canary.version, self._canary.alias
+        for alarm in options.items("alarms", given.get("alarms", ())):
+            self.add_alarm(alarm)
+        if self._settings.pager:
+            self.notify(self._settings.pager)
+
+    @property
+    def alarms(self) -> list[cloudwatch.AlarmBase]:
+        """The alarms that judge a new version against the old."""
+        return list(self._canary.own_alarms.values())
+
+    @property
+    def deployment_group(self) -> codedeploy.CfnDeploymentGroup:
+        """CodeDeploy's group, which only production has."""
+        if self._canary.group is None:
+            raise AttributeError(f"{path_of(self)} is in a development stage, so it has no deployment group.")
+        return self._canary.group.resource
+
+    @property
+    def rollout(self) -> Rollout:
+        """How traffic moves, by what the parts have declared so far."""
+        return self._canary.terms.rollout
+
+    @property
+    def probes_per_minute(self) -> int:
+        """How often `probe_events` are sent, by what the parts have declared so far."""
+        return self._canary.probes_per_minute
+
+    def metric(self, name: str, statistic: str = "Sum") -> cloudwatch.Metric:
+        """Lambda's Errors, Invocations or Duration for the new version alone, by the minute, for your own alarms."""
+        if name not in ("Errors", "Invocations", "Duration"):
+            remedy = "Lambda publishes only Errors, Invocations and Duration by version."
+            raise options.OptionError("name", name, remedy)
+        series = self._new_version.lambda_metric(name)
+        return cloudwatch.Metric(
+            namespace=series.namespace,
+            metric_name=name,
+            dimensions_map=series.dimensions,
+            statistic=statistic,
+            period=cdk.Duration.minutes(1),
+        )
+
+    def add_alarm(self, alarm: RollbackAlarm) -> None:
+        """Roll back when `alarm` fires. While it is firing it stops every release, a fix included."""
+        self._canary.add_alarm(alarm)
+
+    def notify(self, pager: Pager) -> None:
+        """Open a ticket when a release is stopped or fails."""
+        checked_pager(pager)
+        if self._canary.group:
+            self._canary.group.pagers.add(pager)
+
+    def freeze(self, slo: Slo, *, below: float = 0.1) -> None:
+        """Refuse a release while less than the share `below` of the SLO's error budget is left."""
+        group = self._canary.group
+        if not isinstance(slo, Slo) or (group and (group.freeze or not slo._resource)):
+            raise options.OptionError("slo", slo, "pass an Slo in production, such as api.availability_slo, and only one.")
+        options.number("below", below, 0, 0.99)
+        if group and slo._resource and slo._settings.pager:
+            group.freeze = Freeze(slo._resource.attr_arn, below, slo._settings.pager)
+            self.notify(slo._settings.pager)
+
+    def watch(self, sli: Sli) -> None:
+        """Without the wrapper, roll back when the failures of an API or load balancer in front of the alias jump.
+
+        With the wrapper this adds nothing, since it counts each version's failures exactly.
+        """
+        counts = measure_of(sli).counts
+        self._canary.doors.append(lambda judge: judge.front_door(counts))
+
+    def watch_queue(self, queue: sqs.IQueue, *, batch_size: int = 10, batch_window: cdk.Duration | None = None) -> None:
+        """The same for a queue that the alias consumes, with the mapping's batch settings."""
+        size = options.whole("batch_size", batch_size, 1, 10_000)
+        window = 0 if batch_window is None else seconds("batch_window", batch_window, 0, 300)
+        self._canary.doors.append(lambda judge: judge.queue_door(queue.queue_name, size, window))
+
+    @property
+    def _new_version(self) -> Alias:
+        return Alias(self._canary.plan.name, self._canary.version_number)
+
+    def _rows(self) -> list[Row]:
+        return [release_row(title(self.function), self._new_version, self._canary.wrapped)]
+
+
+def release_for(part: Part, function: lambda_.Function, given: Any) -> CanaryRelease:
+    """The release under a part that calls `function`, from those of its options that are a release's."""
+    chosen = {name: value for name, value in given.items() if name in ReleaseOptions.__optional_keys__}
+    return CanaryRelease(part, "Release", function=function, **chosen)
+
+
+def timeout_of(option: str, function: lambda_.Function, scope: Construct) -> float:
+    """The timeout, in seconds, of a function that can be released from `scope`."""
+    remedy = "pass an aws_lambda.Function that this stack defines, not an alias or an import."
+    options.instance(option, function, lambda_.Function, remedy)
+    if not same(stack_of(function), stack_of(scope)):
+        remedy = "it is in another stack, and its version must change together with the alarms. Release it from its own stack."
+        raise options.OptionError(option, function, remedy)
+    return options.number(f"{option}.timeout", resource_of(function, lambda_.CfnFunction).timeout or 3, 1, 900)

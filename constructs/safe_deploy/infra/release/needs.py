@@ -1,0 +1,213 @@
+"""What one part needs of a function's release, and what several needs come to."""
+
+import json
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self, TypedDict, TypeVar
+
+import aws_cdk as cdk
+from aws_cdk import aws_cloudwatch as cloudwatch, aws_lambda as lambda_
+from constructs import Construct
+
+from safe_deploy.infra.base.adapters import path_of, resource_of, same, seconds
+from safe_deploy.infra.functions.plan import Plan
+from safe_deploy.infra.oncall.part import Settings
+from safe_deploy.model import options
+from safe_deploy.model.objective import DEFAULT_LATENCY_PERCENT, Objective
+from safe_deploy.model.rollback import probes_per_minute
+from safe_deploy.model.rollout import Rollout
+
+T = TypeVar("T")
+
+RollbackAlarm = cloudwatch.IAlarm | cloudwatch.CfnAlarm
+
+HOOK_SECONDS = 900
+_LONGEST_USER_HOOK_SECONDS = 840  # leaves ours the time to report
+_LARGEST_EVENTS = 1_000_000  # bytes of JSON, all told
+_ALIAS_UPDATE_MINUTES = 120
+_OVERHEAD_MINUTES = 5  # for starting the deployment, the import check and CodeDeploy's polling
+
+
+class ReleaseOptions(TypedDict, total=False):
+    rollout: Rollout | None
+    """By default the service's, or 10% for 10 minutes; for 15 or 30 if the function's timeout needs that long."""
+    alarms: Sequence[RollbackAlarm]
+    """Your own metric alarms, any of which also rolls back."""
+    smoke_events: Sequence[object]
+    """Events that the new version must handle before it gets traffic. They really run."""
+    probe_events: Sequence[object]
+    """Events without side effects, sent through the alias during a rollout, so that a quiet canary has enough."""
+    pre_traffic_hook: lambda_.IFunction | None
+    """A function to call before traffic moves. If it raises or times out, the release stops."""
+    post_traffic_hook: lambda_.IFunction | None
+    """The same, once all traffic has moved."""
+    release_id: str | None
+    """Change it to release when only a value from outside the app has changed, such as a parameter's."""
+    wrapper: bool | None
+    """Whether a Python handler is wrapped, to count returned failures and slow calls. By default where it is safe."""
+    alias: lambda_.Alias | None
+    """An existing `live` alias to adopt. One beside or under the function is found without this."""
+    latency: cdk.Duration | None
+    """A call slower than this is slow. By default 1 second behind an `Api`, and otherwise half the timeout."""
+    latency_objective: float
+    """The percentage of calls that should not be slow. By default 99."""
+
+
+class Hook(NamedTuple):
+    """A function of the user's, and the longest that it can take."""
+
+    function: lambda_.IFunction
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Need:
+    """One part's options, checked. None is no preference. Events are JSON."""
+
+    part: Construct
+    settings: Settings
+    is_emergency: bool
+    rollout: Rollout | None
+    latency: float | None
+    speed: Objective | None
+    wrapper: bool | None
+    release_id: str | None
+    smoke_events: list[str]
+    probe_events: list[str]
+    pre_traffic_hook: Hook | None
+    post_traffic_hook: Hook | None
+
+    @classmethod
+    def checked(
+        cls, part: Construct, settings: Settings, given: ReleaseOptions, plan: Plan, timeout: float, is_emergency: bool
+    ) -> Self:
+        """Refuse what is wrong whatever the other parts need."""
+        rollout, latency, wrapper, id = (
+            given.get("rollout"), given.get("latency"), given.get("wrapper"), given.get("release_id")
+        )
+        if id is not None and options.is_token(options.line("release_id", id, 256)):
+            remedy = "it must be known at synth. Pass a plain string, such as a commit id."
+            raise options.OptionError("release_id", id, remedy)
+        return cls(
+            part,
+            settings,
+            is_emergency,
+            rollout=None if rollout is None else Rollout.for_timeout(timeout, rollout),
+            latency=None if latency is None else seconds("latency", latency, 0.001, timeout),
+            speed=settings.objective_in(given, "latency_objective") if "latency_objective" in given else None,
+            wrapper=None if wrapper is None else options.flag("wrapper", wrapper),
+            release_id=id,
+            smoke_events=_events("smoke_events", given.get("smoke_events", ())),
+            probe_events=_events("probe_events", given.get("probe_events", ())),
+            pre_traffic_hook=_hook("pre_traffic_hook", given.get("pre_traffic_hook"), plan.function),
+            post_traffic_hook=_hook("post_traffic_hook", given.get("post_traffic_hook"), plan.function),
+        )
+
+
+class Terms:
+    """What the needs come to, in whatever order they are given. The strictest wins, and a conflict is an error."""
+
+    def __init__(self, needs: Iterable[Need], timeout: float) -> None:
+        self.needs = needs = sorted(needs, key=lambda need: path_of(need.part))
+        self.production = bool(self._agreed("production", [need.settings.production for need in needs]))
+        self.is_emergency = any(need.is_emergency for need in needs)
+        self.objective = _strictest(need.settings.objective for need in needs)
+        speeds = [need.speed for need in needs if need.speed]
+        self.speed = _strictest(speeds or [Objective(DEFAULT_LATENCY_PERCENT, self.objective.period_days)])
+        self.slow_ms = 1000 * min((need.latency for need in needs if need.latency), default=timeout / 2)
+        rates = [need.settings.expected_rpm for need in needs if need.settings.expected_rpm is not None]
+        self.expected_rpm = max(rates, default=None)
+        self.wrapper = self._agreed("wrapper", [need.wrapper for need in needs])
+        self.release_ids = sorted({need.release_id for need in needs if need.release_id})
+        self.smoke_events = _joined([need.smoke_events for need in needs])
+        self.probe_events = _joined([need.probe_events for need in needs])
+        self.pre_traffic_hook = self._agreed("pre_traffic_hook", [need.pre_traffic_hook for need in needs])
+        self.post_traffic_hook = self._agreed("post_traffic_hook", [need.post_traffic_hook for need in needs])
+        self.rollout = self._rollout(timeout)
+        self.probes_per_minute = self._probes_per_minute() if self.probe_events else 0
+
+    def _agreed(self, option: str, wishes: Sequence[T | None]) -> T | None:
+        wanted = [(path_of(need.part), wish) for need, wish in zip(self.needs, wishes, strict=True) if wish is not None]
+        for path, wish in wanted[1:]:
+            if _shown(wish) != _shown(wanted[0][1]):
+                remedy = (
+                    f"{path} asks for this, and {wanted[0][0]} for {_shown(wanted[0][1])!r}, but their function has "
+                    "one release. Give both the same, or give each a function of its own."
+                )
+                raise options.OptionError(option, _shown(wish), remedy)
+        return wanted[0][1] if wanted else None
+
+    def _rollout(self, timeout: float) -> Rollout:
+        defaults = [need.settings.default_rollout for need in self.needs if need.settings.default_rollout]
+        slowest = max(defaults, key=lambda each: (each.minutes, -each.percent), default=None)
+        rollout = Rollout.for_timeout(timeout, self._agreed("rollout", [need.rollout for need in self.needs]) or slowest)
+        before, after = (hook.seconds if hook else 0 for hook in (self.pre_traffic_hook, self.post_traffic_hook))
+        checking = min(before + len(self.smoke_events) * timeout, HOOK_SECONDS) + after
+        longest = _ALIAS_UPDATE_MINUTES - _OVERHEAD_MINUTES - math.ceil(checking / 60)
+        if rollout.minutes > longest:
+            remedy = (
+                f"it takes {rollout.minutes} minutes, and CloudFormation fails an alias's update after "
+                f"{_ALIAS_UPDATE_MINUTES}, hooks included. Make it last {longest} minutes or less."
+            )
+            raise options.OptionError("rollout", str(rollout), remedy)
+        return rollout
+
+    def _probes_per_minute(self) -> int:
+        if rate := probes_per_minute(self.objective, self.rollout):
+            return rate
+        remedy = (
+            f"no fair number of them shows a 5% bug at {self.objective.percent:g}% and {self.rollout}. "
+            "Tighten the objective, or lengthen the rollout."
+        )
+        raise options.OptionError("probe_events", json.loads(as_json(self.probe_events)), remedy)
+
+
+def as_json(events: list[str]) -> str:
+    """The events as one list."""
+    return f"[{', '.join(events)}]"
+
+
+def _strictest(objectives: Iterable[Objective]) -> Objective:
+    return max(objectives, key=lambda each: each.percent)
+
+
+def _shown(wish: object) -> object:
+    return path_of(wish.function) if isinstance(wish, Hook) else str(wish) if isinstance(wish, Rollout) else wish
+
+
+def _joined(lists: list[list[str]]) -> list[str]:
+    """Each part's events in its own order. A list that two parts give counts once."""
+    return [event for events in dict.fromkeys(map(tuple, lists)) for event in events]
+
+
+def _events(option: str, events: Sequence[object]) -> list[str]:
+    listed = options.items(option, events)
+    try:
+        encoded = [json.dumps(event, allow_nan=False) for event in listed]
+    except (TypeError, ValueError) as error:
+        raise options.OptionError(option, events, f"pass events that can be written as JSON ({error}).") from None
+    if options.is_token(whole := as_json(encoded)):
+        raise options.OptionError(option, whole, "events are stored at synth. Use fixed values, or a pre_traffic_hook.")
+    if len(whole) > _LARGEST_EVENTS:
+        remedy = f"they take {len(whole):,} bytes. Keep them within {_LARGEST_EVENTS:,}."
+        raise options.OptionError(option, events, remedy)
+    return encoded
+
+
+def _hook(option: str, hook: lambda_.IFunction | None, released: lambda_.Function) -> Hook | None:
+    """One that ours could not wait for is refused."""
+    if hook is None:
+        return None
+    if not hasattr(hook, "function_arn") or same(hook, released):
+        raise options.OptionError(option, hook, "pass an aws_lambda.IFunction other than the one being released.")
+    timeout = (resource_of(hook, lambda_.CfnFunction).timeout or 3) if isinstance(hook, lambda_.Function) else None
+    if timeout is None or options.is_token(timeout):
+        return Hook(hook, HOOK_SECONDS)
+    if timeout > _LONGEST_USER_HOOK_SECONDS:
+        remedy = (
+            f"its timeout is {timeout} s. Keep it within {_LONGEST_USER_HOOK_SECONDS} s, so that a verdict is always "
+            "reported."
+        )
+        raise options.OptionError(option, hook, remedy)
+    return Hook(hook, timeout)

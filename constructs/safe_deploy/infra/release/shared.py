@@ -1,0 +1,154 @@
+"""What the releases of a stack share: CodeDeploy's application, a role and our hooks.
+
+None of these refers to a released function, so one function may call another's alias without a cycle. Each release
+has a policy of its own on the role, and tells the hooks what to check through its deployment group's tags.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+from typing import Any
+
+import aws_cdk as cdk
+from aws_cdk import aws_codedeploy as codedeploy, aws_iam as iam, aws_lambda as lambda_
+from constructs import Construct
+
+from safe_deploy.infra.base.adapters import (
+    ACCOUNT,
+    PARTITION,
+    REGION,
+    acknowledge,
+    allow,
+    document,
+    logical_id,
+    singleton,
+    stack_of,
+)
+from safe_deploy.infra.base.bundles import bundle
+from safe_deploy.infra.base.names import digest
+from safe_deploy.infra.functions.function import LOGGING_ACTIONS, TRACING_ACTIONS, Function, log_group
+from safe_deploy.infra.release.needs import HOOK_SECONDS, as_json
+from safe_deploy.model.rollout import Rollout
+
+# A role's policies may hold 10,240 characters. The rest is for the common one, and for policies that are being moved.
+_ROOM_FOR_RELEASES = 7500
+_STATEMENT_CHARACTERS, _ARN_CHARACTERS = 190, 135  # at most
+
+_REPORT = "codedeploy:PutLifecycleEventHookExecutionStatus"
+_READS = [
+    "codedeploy:GetDeployment",
+    "codedeploy:GetDeploymentTarget",
+    "codedeploy:ListDeploymentTargets",
+    "codedeploy:ListTagsForResource",
+]
+
+
+class Shared(Construct):
+    """Get it with `shared_in`."""
+
+    def __init__(self, stack: Construct, id: str) -> None:
+        super().__init__(stack, id)
+        self._application = codedeploy.CfnApplication(self, "Application", compute_platform="Lambda")
+        self.application_name = self._application.ref
+        self.groups_arn = f"arn:{PARTITION}:codedeploy:{REGION}:{ACCOUNT}:deploymentgroup:{self.application_name}/*"
+        self.smoke_events: list[Callable[[], list[str]]] = []
+        """For each release, a way to get its events once every part has declared its own."""
+        self._deployers: list[Deployer] = []
+
+    def deployer_for(self, statements: Sequence[dict[str, object]]) -> "Deployer":
+        """One whose role has room for a policy of these statements."""
+        arns = sum(len(each["Resource"]) if isinstance(each["Resource"], list) else 1 for each in statements)
+        size = _STATEMENT_CHARACTERS * len(statements) + _ARN_CHARACTERS * arns
+        if not self._deployers or self._deployers[-1].room < size:
+            self._deployers.append(Deployer(self, f"Deployer{len(self._deployers) + 1}"))
+        self._deployers[-1].room -= size
+        return self._deployers[-1]
+
+    def config_name(self, rollout: Rollout) -> str:
+        """The deployment configuration for `rollout`. An account may have only 50 of its own."""
+        if rollout.predefined_config:
+            return rollout.predefined_config
+        routing = codedeploy.TrafficRouting
+        shift = routing.time_based_linear if rollout.is_linear else routing.time_based_canary
+        steps = shift(interval=cdk.Duration.minutes(rollout.step_minutes), percentage=rollout.percent)
+        kind = "Linear" if rollout.is_linear else "Canary"
+        return singleton(
+            stack_of(self),
+            f"SafeDeploy{kind}{rollout.percent}Percent{rollout.step_minutes}Minutes",
+            lambda stack, id: codedeploy.LambdaDeploymentConfig(stack, id, traffic_routing=steps),
+        ).deployment_config_name
+
+    def let_report(self, role: iam.IRole) -> iam.Policy:
+        """Let a user's hook give its own verdict. In the role's default policy that could make a cycle."""
+
+        def create(scope: Construct, id: str) -> iam.Policy:
+            statement = iam.PolicyStatement.from_json(allow([_REPORT], self.groups_arn))
+            policy = iam.Policy(scope, id, roles=[role], statements=[statement])
+            acknowledge(policy, self.any_group)
+            return policy
+
+        return singleton(self, f"{cdk.Names.unique_id(role)}Reports", create)
+
+    @cached_property
+    def any_group(self) -> dict[str, str]:
+        """cdk-nag's finding on `groups_arn`, with the reason."""
+        application = logical_id(self._application, stack_of(self))
+        arn = f"arn:<AWS::Partition>:codedeploy:<AWS::Region>:<AWS::AccountId>:deploymentgroup:<{application}>/*"
+        return {f"AwsSolutions-IAM5[Resource::{arn}]": "These are the deployment groups of this stack alone."}
+
+
+class Deployer(Construct):
+    """The role as which CodeDeploy and our hooks act, and those hooks. A large stack needs several."""
+
+    def __init__(self, shared: Shared, id: str) -> None:
+        super().__init__(shared, id)
+        self._shared, self.room = shared, _ROOM_FOR_RELEASES
+        services = {"Service": ["codedeploy.amazonaws.com", "lambda.amazonaws.com"]}
+        trust = document({"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": services})
+        role = iam.CfnRole(self, "Role", assume_role_policy_document=trust)
+        self.role_name, self.role_arn = role.ref, role.attr_arn
+        self._hooks: dict[str, str] = {}
+        self._statements = [allow(["cloudwatch:DescribeAlarms", *TRACING_ACTIONS], "*")]
+        self.policy = iam.CfnPolicy(
+            self, "Policy", policy_name="Common", roles=[self.role_name], policy_document=document(*self._statements)
+        )
+        reason = "Reading alarms and metrics, and sending traces, take no resource."
+        acknowledge(self.policy, {"AwsSolutions-IAM5[Resource::*]": reason, **shared.any_group})
+
+    def allow(self, *statements: dict[str, object]) -> None:
+        """Add to the common policy. No statement may refer to a released function."""
+        if new := [each for each in statements if each not in self._statements]:
+            self._statements += new
+            self.policy.policy_document = document(*self._statements)
+
+    def hook_name(self, id: str, handler: str) -> str:
+        """The name of our hook with this handler. It calls the user's, which then cannot hang a deploy."""
+        if id not in self._hooks:
+            hook = Function(self, id, handler=handler, kit=False, **self._hook_props)
+            self._hooks[id] = hook.function_name
+            self.allow(
+                allow([_REPORT, *_READS], self._shared.groups_arn),
+                allow(LOGGING_ACTIONS, self._hook_props["log_group"].log_group_arn),
+                allow(["lambda:InvokeFunction"], hook.function_arn),
+            )
+        return self._hooks[id]
+
+    @cached_property
+    def _hook_props(self) -> dict[str, Any]:
+        files = {file_of(events): as_json(events) for each in self._shared.smoke_events if (events := each())}
+        return {
+            "code": bundle(self, ["hook", "outcome"], extra=dict(sorted(files.items()))),
+            "role": iam.Role.from_role_arn(self, "AsRole", self.role_arn, mutable=False),
+            "log_group": log_group(self, "HookLogs"),
+            "timeout": cdk.Duration.seconds(HOOK_SECONDS),
+        }
+
+
+@cache
+def shared_in(stack: cdk.Stack) -> Shared:
+    """What the releases of `stack` share."""
+    return singleton(stack, "SafeDeployReleases", Shared)
+
+
+def file_of(events: list[str]) -> str:
+    """The name under which the hooks' code holds these events."""
+    return f"{digest(as_json(events), 16)}.json"
