@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.tables import table
-from safe_deploy.infra.bundles import write_kit
+from safe_deploy.infra.base.bundles import write_kit
 from safe_deploy_runtime import Dependency, deadlines, retry
 
 _IMPORTS = """

@@ -80,7 +80,12 @@ def release_row(name: str, new: Alias, wrapped: bool) -> Row:
     alias = Alias(new.function_name)
 
     def compare(what: str, metric: Callable[[Alias, str], Series], part: str, whole: str, scale: int = 100) -> Panel:
-        counts = {"fc": metric(new, part), "nc": metric(new, whole), "fa": metric(alias, part), "na": metric(alias, whole)}
+        counts = {
+            "fc": metric(new, part),
+            "nc": metric(new, whole),
+            "fa": metric(alias, part),
+            "na": metric(alias, whole),
+        }
         shares = {"new": f"{scale} * fc / nc", "old": f"{scale} * (fa - fc) / (na - nc)"}
         return _graph(f"{name}: {what}", {**counts, **shares}, _VERSIONS)
 

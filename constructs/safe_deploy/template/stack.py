@@ -48,7 +48,7 @@ class Resource:
         if not self.path:
             return self.stack.prefix + (_CDK_HASH.sub("", self.id) or self.id)
         names_its_stack = all(nested_scope(holder.path) for holder in self.stack.holders)
-        return ("" if names_its_stack else self.stack.prefix) + str(self.path).removesuffix("/Resource")
+        return ("" if names_its_stack else self.stack.prefix) + re.sub("/(Resource|Default)$", "", str(self.path))
 
     @property
     def address(self) -> str:

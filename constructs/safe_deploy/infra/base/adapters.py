@@ -10,9 +10,16 @@ from constructs import Construct, IConstruct, Node
 
 from safe_deploy.model import options
 
+T = TypeVar("T")
+R = TypeVar("R")
 C = TypeVar("C", bound=Construct)
 
 ACCOUNT, PARTITION, REGION, STACK_NAME = cdk.Aws.ACCOUNT_ID, cdk.Aws.PARTITION, cdk.Aws.REGION, cdk.Aws.STACK_NAME
+
+
+def remembered(read: Callable[[T], R]) -> Callable[[T], R]:
+    """`functools.cache`, which keeps the argument's type."""
+    return cache(read)
 
 
 def seconds(option: str, value: cdk.Duration, low: float, high: float) -> float:
@@ -26,13 +33,13 @@ def seconds(option: str, value: cdk.Duration, low: float, high: float) -> float:
     return amount
 
 
-@cache
+@remembered
 def node_of(construct: IConstruct) -> Node:
     """`construct.node`."""
     return construct.node
 
 
-@cache
+@remembered
 def path_of(construct: IConstruct) -> str:
     """`construct.node.path`."""
     return node_of(construct).path
@@ -43,13 +50,13 @@ def same(a: Any, b: Any) -> bool:
     return a is b or path_of(a) == path_of(b)
 
 
-@cache
+@remembered
 def stack_of(construct: IConstruct) -> cdk.Stack:
     """The stack that `construct` is in."""
     return cdk.Stack.of(construct)
 
 
-@cache
+@remembered
 def stage_of(stack: cdk.Stack) -> cdk.Stage:
     """The stage or app that `stack` is in."""
     stage = cdk.Stage.of(stack)
@@ -58,7 +65,7 @@ def stage_of(stack: cdk.Stack) -> cdk.Stage:
     return stage
 
 
-@cache
+@remembered
 def _default_child(construct: IConstruct) -> IConstruct | None:
     return node_of(construct).default_child
 

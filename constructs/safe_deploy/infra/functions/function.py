@@ -25,7 +25,7 @@ _NETWORK_ACTIONS = [
     "ec2:UnassignPrivateIpAddresses",
 ]
 _CACHES = ["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"]
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "runtime": lambda_.Runtime.PYTHON_3_14,
     "architecture": lambda_.Architecture.ARM_64,
     "memory_size": 512,

@@ -20,7 +20,9 @@ def can_take_kit(function: lambda_.Function) -> bool:
 
 def own_function(function: object) -> lambda_.Function:
     """`function`, if the app defines it."""
-    return options.instance("function", function, lambda_.Function, "pass an aws_lambda.Function that this app defines.")
+    return options.instance(
+        "function", function, lambda_.Function, "pass an aws_lambda.Function that this app defines."
+    )
 
 
 def add_kit(function: lambda_.Function) -> None:

@@ -7,7 +7,17 @@ import aws_cdk as cdk
 from aws_cdk import aws_iam as iam, aws_kms as kms, aws_sns as sns
 from constructs import Construct
 
-from safe_deploy.infra.base.adapters import ACCOUNT, BeforeSynth, acknowledge, allow, describe, resource_of, same, stack_of, warn
+from safe_deploy.infra.base.adapters import (
+    ACCOUNT,
+    BeforeSynth,
+    acknowledge,
+    allow,
+    describe,
+    resource_of,
+    same,
+    stack_of,
+    warn,
+)
 from safe_deploy.infra.base.names import digest
 from safe_deploy.infra.base.roles import principal
 from safe_deploy.infra.checker import check_at_synth

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 import aws_cdk as cdk
 from aws_cdk import aws_apigateway as apigateway, aws_cloudwatch as cloudwatch, aws_lambda as lambda_
 
-from safe_deploy.infra.base.adapters import resource_of, same, seconds, warn
+from safe_deploy.infra.base.adapters import resource_of, seconds, warn
 from safe_deploy.infra.functions.plan import Plan, plan_of
 from safe_deploy.model import options, sources
 from safe_deploy.model.metric_math import Queries, Series
@@ -70,7 +70,9 @@ class Sli:
         return cls(_gateway({"ApiId": api.api_id}, "5xx", slower_than))
 
     @classmethod
-    def load_balancer(cls, balancer: "elb.IApplicationLoadBalancer", *, slower_than: cdk.Duration | None = None) -> Self:
+    def load_balancer(
+        cls, balancer: "elb.IApplicationLoadBalancer", *, slower_than: cdk.Duration | None = None
+    ) -> Self:
         """5xx answers, the balancer's own included, or slow ones, of an `IApplicationLoadBalancer`."""
         if not hasattr(getattr(balancer, "metrics", None), "target_response_time"):
             raise options.OptionError(

@@ -1,16 +1,23 @@
 """Access logs that need nothing from the account."""
 
 import aws_cdk as cdk
-from aws_cdk import aws_iam as iam, aws_kinesisfirehose as firehose, aws_s3 as s3
+from aws_cdk import aws_kinesisfirehose as firehose, aws_s3 as s3
 from constructs import Construct
 
 from safe_deploy.infra.base.adapters import acknowledge, allow, logical_id, resource_of, stack_of
-from safe_deploy.infra.base.roles import service_role
 from safe_deploy.infra.base.names import short_name
+from safe_deploy.infra.base.roles import service_role
 
 _PREFIX = "amazon-apigateway-"  # API Gateway writes only to streams named so
 _LONGEST_NAME = 64
-_WRITES = ["s3:AbortMultipartUpload", "s3:GetBucketLocation", "s3:GetObject", "s3:ListBucket", "s3:ListBucketMultipartUploads", "s3:PutObject"]
+_WRITES = [
+    "s3:AbortMultipartUpload",
+    "s3:GetBucketLocation",
+    "s3:GetObject",
+    "s3:ListBucket",
+    "s3:ListBucketMultipartUploads",
+    "s3:PutObject",
+]
 
 
 def log_bucket(scope: Construct, id: str) -> s3.Bucket:

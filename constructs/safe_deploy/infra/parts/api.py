@@ -6,7 +6,13 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 import aws_cdk as cdk
-from aws_cdk import aws_apigateway as apigateway, aws_cloudwatch as cloudwatch, aws_iam as iam, aws_lambda as lambda_, aws_s3 as s3
+from aws_cdk import (
+    aws_apigateway as apigateway,
+    aws_cloudwatch as cloudwatch,
+    aws_iam as iam,
+    aws_lambda as lambda_,
+    aws_s3 as s3,
+)
 from constructs import Construct
 
 from safe_deploy.infra.base.adapters import acknowledge, resource_of
@@ -100,7 +106,9 @@ class Api(Part):
         routes = [each.add_method("ANY", integration, **settings) for each in (root, root.add_resource("{proxy+}"))]
         methods = [resource_of(route, apigateway.CfnMethod) for route in routes]
         for method in methods if auth != _NONE else ():
-            acknowledge(method, {"AwsSolutions-COG4": "The method is authorized by IAM or by the authorizer that was passed."})
+            acknowledge(
+                method, {"AwsSolutions-COG4": "The method is authorized by IAM or by the authorizer that was passed."}
+            )
         return methods
 
     def _add_slos(self, latency: cdk.Duration, speed: float, is_probed: bool) -> None:

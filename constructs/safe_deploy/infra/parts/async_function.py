@@ -3,7 +3,12 @@
 from typing import Unpack
 
 import aws_cdk as cdk
-from aws_cdk import aws_cloudwatch as cloudwatch, aws_lambda as lambda_, aws_lambda_destinations as destinations, aws_sqs as sqs
+from aws_cdk import (
+    aws_cloudwatch as cloudwatch,
+    aws_lambda as lambda_,
+    aws_lambda_destinations as destinations,
+    aws_sqs as sqs,
+)
 from constructs import Construct
 
 from safe_deploy.infra.base.adapters import seconds

@@ -10,16 +10,16 @@ from aws_cdk import aws_appconfig as appconfig, aws_cloudwatch as cloudwatch, aw
 from constructs import Construct
 
 from safe_deploy.infra.base.adapters import acknowledge, allow, describe, path_of, singleton, stack_of
-from safe_deploy.infra.functions.kit import tell
 from safe_deploy.infra.base.names import physical_name, short_name
+from safe_deploy.infra.base.roles import service_role
+from safe_deploy.infra.functions.kit import tell
+from safe_deploy.infra.oncall.part import Part, StageOptions
 from safe_deploy.infra.oncall.slo import Slo
 from safe_deploy.infra.parts.kill_list import add_kill_list
 from safe_deploy.infra.release.emergency import is_emergency
 from safe_deploy.model import options
-from safe_deploy_runtime import contract
-from safe_deploy.infra.base.roles import service_role
-from safe_deploy.infra.oncall.part import Part, StageOptions
 from safe_deploy.model.objective import FAST
+from safe_deploy_runtime import contract
 
 _BAKE_MINUTES = 10
 _LONGEST_MINUTES = 1430  # with the bake, five short of the 1,445 that CloudFormation waits for a deployment
@@ -76,7 +76,9 @@ class FeatureFlags(Part):
             alarm_rule="FALSE",
         )
         describe(self._monitor, Part="flags")
-        wildcards = {"AwsSolutions-IAM5[Resource::*]": "Reading a composite alarm takes DescribeAlarms on every resource."}
+        wildcards = {
+            "AwsSolutions-IAM5[Resource::*]": "Reading a composite alarm takes DescribeAlarms on every resource."
+        }
         role = service_role(self, "Role", "appconfig", "Read", [allow(["cloudwatch:DescribeAlarms"], "*")], wildcards)
         if emergency:  # an SLO is likely to be burning, and a flag that rolled back would take the fix with it
             reason = "The emergency override sets it aside for this deploy only."

@@ -29,9 +29,11 @@ _LOG_FIELDS = {
     "errorType": "$context.error.responseType",
     "traceId": "$context.xrayTraceId",
 }
-_API_FINDINGS = {"AwsSolutions-APIG2": "A catch-all proxy route has no model to validate against; the handler validates."}
+_API_FINDINGS = {
+    "AwsSolutions-APIG2": "A catch-all proxy route has no model to validate against; the handler validates."
+}
 _STAGE_FINDINGS = {
-    "AwsSolutions-APIG3": "A web ACL is billed by the rule and depends on the callers; associate your own with the stage.",
+    "AwsSolutions-APIG3": "A web ACL is billed by the rule and depends on the callers; give the stage your own.",
     "AwsSolutions-APIG6": "Execution logs need the account-wide logging role. Access logs and traces are on.",
 }
 _LOGGING_POLICY = "arn:<AWS::Partition>:iam::aws:policy/service-role/AmazonAPIGatewayPushToCloudWatchLogs"
@@ -74,7 +76,9 @@ def new_or_own_api(scope: Construct, given: GatewayOptions, rate: float) -> tupl
     if group is None:
         firehose = AccessLogs(scope, "AccessLogs")
         # Firehose joins records as they come, so each needs its own line end.
-        return _new_api(scope, rate, apigateway.FirehoseLogDestination(firehose.stream), "\n", sets_role), firehose.bucket
+        return _new_api(
+            scope, rate, apigateway.FirehoseLogDestination(firehose.stream), "\n", sets_role
+        ), firehose.bucket
     if not hasattr(group, "log_group_arn"):
         raise options.OptionError("access_log_group", group, "pass an aws_logs.ILogGroup.")
     return _new_api(scope, rate, apigateway.LogGroupLogDestination(group), "", sets_role), None

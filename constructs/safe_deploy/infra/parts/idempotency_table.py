@@ -7,8 +7,8 @@ from constructs import Construct
 
 from safe_deploy.infra.functions.kit import add_kit, can_take_kit, own_function
 from safe_deploy.infra.functions.plan import plan_of
-from safe_deploy_runtime import contract
 from safe_deploy.model import options
+from safe_deploy_runtime import contract
 
 
 class IdempotencyTable(Construct):

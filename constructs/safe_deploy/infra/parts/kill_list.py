@@ -41,7 +41,8 @@ def add_kill_list(
     stack = stack_of(scope)
     any_version = (
         "AwsSolutions-IAM5[Resource::arn:<AWS::Partition>:appconfig:<AWS::Region>:<AWS::AccountId>:application/"
-        f"<{logical_id(application, stack)}>/configurationprofile/<{logical_id(profile, stack)}>/hostedconfigurationversion/*]"
+        f"<{logical_id(application, stack)}>/configurationprofile/<{logical_id(profile, stack)}>/"
+        "hostedconfigurationversion/*]"
     )
     handler = handler_function(
         scope,

@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable
 
 from aws_cdk import aws_cloudwatch as cloudwatch, aws_lambda as lambda_
-from constructs import Construct
 
 from safe_deploy.infra.base.adapters import acknowledge, describe, path_of, resource_of
 from safe_deploy.infra.functions.plan import Plan
@@ -53,7 +52,9 @@ class Canary:
 
     def add_alarm(self, alarm: RollbackAlarm) -> None:
         """Take in an alarm of the user's."""
-        is_composite = isinstance(getattr(alarm, "node", None) and alarm.node.default_child, cloudwatch.CfnCompositeAlarm)
+        is_composite = isinstance(
+            getattr(alarm, "node", None) and alarm.node.default_child, cloudwatch.CfnCompositeAlarm
+        )
         if is_composite or isinstance(alarm, cloudwatch.CfnCompositeAlarm) or not hasattr(type(alarm), "alarm_name"):
             remedy = "pass metric alarms. CodeDeploy is not documented to read composites."
             raise options.OptionError("alarms", alarm, remedy)
@@ -130,8 +131,7 @@ class Canary:
     def _check_room(self, theirs: dict[str, RollbackAlarm]) -> None:
         own = len(self.own_alarms) + sum(map(len, self._door_rules()))
         if own + len(theirs) > _MOST_ALARMS:
-            remedy = (
-                f"CodeDeploy reads at most {_MOST_ALARMS} alarms, and the release needs {own} itself. "
-                + ("Merge some of yours with metric math." if theirs else "Give the function fewer triggers.")
+            remedy = f"CodeDeploy reads at most {_MOST_ALARMS} alarms, and the release needs {own} itself. " + (
+                "Merge some of yours with metric math." if theirs else "Give the function fewer triggers."
             )
             raise options.OptionError("alarms", [self.scope, *theirs.values()][-1], remedy)

@@ -110,7 +110,9 @@ class CanaryRelease(Part):
         """Refuse a release while less than the share `below` of the SLO's error budget is left."""
         group = self._canary.group
         if not isinstance(slo, Slo) or (group and (group.freeze or not slo._resource)):
-            raise options.OptionError("slo", slo, "pass an Slo in production, such as api.availability_slo, and only one.")
+            raise options.OptionError(
+                "slo", slo, "pass an Slo in production, such as api.availability_slo, and only one."
+            )
         options.number("below", below, 0, 0.99)
         if group and slo._resource and slo._settings.pager:
             group.freeze = Freeze(slo._resource.attr_arn, below, slo._settings.pager)
@@ -149,6 +151,6 @@ def timeout_of(option: str, function: lambda_.Function, scope: Construct) -> flo
     remedy = "pass an aws_lambda.Function that this stack defines, not an alias or an import."
     options.instance(option, function, lambda_.Function, remedy)
     if not same(stack_of(function), stack_of(scope)):
-        remedy = "it is in another stack, and its version must change together with the alarms. Release it from its own stack."
+        remedy = "it is in another stack, and its version must change together with the alarms. Release it from there."
         raise options.OptionError(option, function, remedy)
     return options.number(f"{option}.timeout", resource_of(function, lambda_.CfnFunction).timeout or 3, 1, 900)

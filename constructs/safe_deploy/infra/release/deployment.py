@@ -70,7 +70,9 @@ class DeploymentGroup:
             code_deploy_lambda_alias_update=cdk.CfnCodeDeployLambdaAliasUpdate(
                 application_name=self.shared.application_name,
                 deployment_group_name=group.ref,
-                before_allow_traffic_hook=deployer.hook_name("Before", contract.BEFORE_HOOK_HANDLER) if before else None,
+                before_allow_traffic_hook=deployer.hook_name("Before", contract.BEFORE_HOOK_HANDLER)
+                if before
+                else None,
                 after_allow_traffic_hook=deployer.hook_name("After", contract.AFTER_HOOK_HANDLER) if after else None,
             )
         )
@@ -113,7 +115,9 @@ class DeploymentGroup:
         any_version = f"AwsSolutions-IAM5[Resource::<{logical_id(self._plan.resource, self._plan.stack)}.Arn>:*]"
         acknowledge(policy, {any_version: "A deployment spans the old and new versions of this one function."})
         roles = [hook.function.role for hook in (terms.pre_traffic_hook, terms.post_traffic_hook) if hook and hooks]
-        node_of(self.resource).add_dependency(deployer.policy, policy, *map(self.shared.let_report, filter(None, roles)))
+        node_of(self.resource).add_dependency(
+            deployer.policy, policy, *map(self.shared.let_report, filter(None, roles))
+        )
         return deployer
 
     def _notify(self, deployer: Deployer, is_emergency: bool) -> None:
@@ -124,7 +128,8 @@ class DeploymentGroup:
         stack, topics = self._plan.stack, {}
         for pager in sorted(self.pagers, key=path_of):
             deployer.allow(*pager._ticket_statements)
-            topics[str(stack.resolve(arn := pager._topic_arn_for(stack, "ticket")))] = arn
+            arn = pager._topic_arn_for(stack, "ticket")
+            topics[str(stack.resolve(arn))] = arn
         # One trigger for each topic, since CodeDeploy refuses two on one.
         self.resource.trigger_configurations = [
             codedeploy.CfnDeploymentGroup.TriggerConfigProperty(

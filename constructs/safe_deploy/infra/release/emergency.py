@@ -3,12 +3,11 @@
 import json
 import sys
 from pathlib import Path
-from functools import cache
 
 import jsii
 from constructs import Construct, IConstruct, IValidation
 
-from safe_deploy.infra.base.adapters import node_of, warn
+from safe_deploy.infra.base.adapters import node_of, remembered, warn
 from safe_deploy.model import options
 
 CONTEXT_KEY = "safe-deploy:emergency"
@@ -47,7 +46,7 @@ def _refuse_if_saved(value: object) -> None:
             )
 
 
-@cache
+@remembered
 def _override_of(app: IConstruct) -> "_Override":
     app.node.add_validation(override := _Override())
     return override

@@ -84,7 +84,10 @@ class Need:
     ) -> Self:
         """Refuse what is wrong whatever the other parts need."""
         rollout, latency, wrapper, id = (
-            given.get("rollout"), given.get("latency"), given.get("wrapper"), given.get("release_id")
+            given.get("rollout"),
+            given.get("latency"),
+            given.get("wrapper"),
+            given.get("release_id"),
         )
         if id is not None and options.is_token(options.line("release_id", id, 256)):
             remedy = "it must be known at synth. Pass a plain string, such as a commit id."
@@ -141,7 +144,9 @@ class Terms:
     def _rollout(self, timeout: float) -> Rollout:
         defaults = [need.settings.default_rollout for need in self.needs if need.settings.default_rollout]
         slowest = max(defaults, key=lambda each: (each.minutes, -each.percent), default=None)
-        rollout = Rollout.for_timeout(timeout, self._agreed("rollout", [need.rollout for need in self.needs]) or slowest)
+        rollout = Rollout.for_timeout(
+            timeout, self._agreed("rollout", [need.rollout for need in self.needs]) or slowest
+        )
         before, after = (hook.seconds if hook else 0 for hook in (self.pre_traffic_hook, self.post_traffic_hook))
         checking = min(before + len(self.smoke_events) * timeout, HOOK_SECONDS) + after
         longest = _ALIAS_UPDATE_MINUTES - _OVERHEAD_MINUTES - math.ceil(checking / 60)

@@ -2,7 +2,6 @@
 
 import aws_cdk as cdk
 from aws_cdk import (
-    aws_cloudwatch as cloudwatch,
     aws_events as events,
     aws_iam as iam,
     aws_lambda as lambda_,
@@ -12,8 +11,7 @@ from constructs import Construct
 from safe_deploy.infra.base.adapters import acknowledge, describe, resource_of
 from safe_deploy.infra.base.bundles import PACKAGE, bundle
 from safe_deploy.infra.functions.function import Function
-from safe_deploy.infra.oncall.alarms import OnCall, warm_up
-from safe_deploy.model.metric_math import Queries, Rule, Series
+from safe_deploy.model.metric_math import Rule, Series
 from safe_deploy_runtime.contract import ALIAS
 
 

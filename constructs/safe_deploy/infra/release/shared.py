@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from typing import Any
 
 import aws_cdk as cdk
-from aws_cdk import aws_codedeploy as codedeploy, aws_iam as iam, aws_lambda as lambda_
+from aws_cdk import aws_codedeploy as codedeploy, aws_iam as iam
 from constructs import Construct
 
 from safe_deploy.infra.base.adapters import (

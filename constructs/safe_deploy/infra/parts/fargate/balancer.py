@@ -5,8 +5,8 @@ from aws_cdk import aws_ec2 as ec2, aws_elasticloadbalancingv2 as elb, aws_iam a
 from constructs import Construct
 
 from safe_deploy.infra.base.adapters import acknowledge, resource_of, stack_of
-from safe_deploy.infra.parts.access_logs import log_bucket
 from safe_deploy.infra.oncall.part import Part
+from safe_deploy.infra.parts.access_logs import log_bucket
 from safe_deploy.infra.parts.fargate.setup import FargateSetup
 from safe_deploy_runtime.health import READY
 

@@ -5,7 +5,13 @@ from dataclasses import replace
 from typing import Unpack
 
 import aws_cdk as cdk
-from aws_cdk import aws_cloudwatch as cloudwatch, aws_ec2 as ec2, aws_ecs as ecs, aws_elasticloadbalancingv2 as elb, aws_iam as iam
+from aws_cdk import (
+    aws_cloudwatch as cloudwatch,
+    aws_ec2 as ec2,
+    aws_ecs as ecs,
+    aws_elasticloadbalancingv2 as elb,
+    aws_iam as iam,
+)
 from constructs import Construct
 
 from safe_deploy.infra.base.adapters import acknowledge, resource_of, seconds
@@ -39,7 +45,9 @@ class Fargate(Part):
     availability_slo: Slo
     latency_slo: Slo
 
-    def __init__(self, scope: Construct, id: str, *, image: ecs.ContainerImage, **given: Unpack[FargateOptions]) -> None:
+    def __init__(
+        self, scope: Construct, id: str, *, image: ecs.ContainerImage, **given: Unpack[FargateOptions]
+    ) -> None:
         if not hasattr(image, "bind"):
             raise options.OptionError("image", image, "pass an aws_ecs.ContainerImage.")
         super().__init__(scope, id, given, FargateOptions.__optional_keys__)

@@ -1,8 +1,6 @@
 """Tickets for container releases that fail."""
 
-from collections.abc import Sequence
-
-from aws_cdk import aws_cloudwatch as cloudwatch, aws_events as events, aws_iam as iam
+from aws_cdk import aws_events as events
 from constructs import Construct
 
 from safe_deploy.infra.base.adapters import acknowledge, stack_of

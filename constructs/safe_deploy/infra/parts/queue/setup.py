@@ -61,7 +61,9 @@ class QueueSetup:
         age, depth = given.get("max_age"), given.get("max_depth")
         chosen_age = None if age is None else seconds("max_age", age, 1, LONGEST_RETENTION_SECONDS)
         self.max_age = self.plan.max_age(chosen_age, recovery.freshness)
-        self.max_depth = max(1000, round(5 * (rpm or 0))) if depth is None else options.whole("max_depth", depth, 1, 10**9)
+        self.max_depth = (
+            max(1000, round(5 * (rpm or 0))) if depth is None else options.whole("max_depth", depth, 1, 10**9)
+        )
 
 
 def _batch(given: QueueOptions, fifo: bool) -> tuple[int, int]:

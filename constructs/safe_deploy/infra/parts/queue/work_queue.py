@@ -5,7 +5,13 @@ from dataclasses import asdict
 from typing import Unpack, cast
 
 import aws_cdk as cdk
-from aws_cdk import aws_cloudwatch as cloudwatch, aws_iam as iam, aws_lambda as lambda_, aws_lambda_event_sources as event_sources, aws_sqs as sqs
+from aws_cdk import (
+    aws_cloudwatch as cloudwatch,
+    aws_iam as iam,
+    aws_lambda as lambda_,
+    aws_lambda_event_sources as event_sources,
+    aws_sqs as sqs,
+)
 from constructs import Construct
 
 from safe_deploy.infra.base.adapters import acknowledge, node_of, path_of, resource_of, warn
@@ -52,7 +58,9 @@ class WorkQueue(Part):
     environment: dict[str, str]
     """What a container needs in its environment to use the kit's `Producer` with this queue."""
 
-    def __init__(self, scope: Construct, id: str, *, worker: lambda_.Function, **given: Unpack[WorkQueueOptions]) -> None:
+    def __init__(
+        self, scope: Construct, id: str, *, worker: lambda_.Function, **given: Unpack[WorkQueueOptions]
+    ) -> None:
         timeout = timeout_of("worker", worker, scope)
         super().__init__(scope, id, given, WorkQueueOptions.__optional_keys__)
         setup = self._setup = QueueSetup(given, worker, timeout, self._settings.expected_rpm)
@@ -89,7 +97,9 @@ class WorkQueue(Part):
         for number, shard in enumerate(self.shards, 1):
             self._configure(shard)
             self.release.watch_queue(shard, batch_size=setup.batch_size, batch_window=batch_window)
-            self.alarms += [self._alarm(*each) for each in alarms.main(setup, f"Shard{number}" if number > 1 else "", shard)]
+            self.alarms += [
+                self._alarm(*each) for each in alarms.main(setup, f"Shard{number}" if number > 1 else "", shard)
+            ]
 
     def _add_side(self, id: str, worker: lambda_.Function, delay: int | None) -> sqs.IQueue:
         """A queue that the worker moves messages to, and that has no traffic of its own."""
@@ -116,7 +126,11 @@ class WorkQueue(Part):
 
     def _for_the_kit(self) -> str:
         stack, plan = self._stack, self._setup.plan
-        others = {"dead_letters": self.dead_letter_queue, "backlog": self.backlog_queue, "spillover": self.spillover_queue}
+        others = {
+            "dead_letters": self.dead_letter_queue,
+            "backlog": self.backlog_queue,
+            "spillover": self.spillover_queue,
+        }
         fields = {
             "base_url": f"https://sqs.{stack.region}.{stack.url_suffix}/{stack.account}/",
             "queues": [shard.queue_name for shard in self.shards],
@@ -155,8 +169,9 @@ class WorkQueue(Part):
         plan = self._setup.plan
         if not isinstance(queue, sqs.Queue):
             message = (
-                f"The queue is imported, so it cannot be configured. It needs a visibility timeout of {plan.visibility} "
-                "s or more, a redrive policy to the dead-letter queue, and a shorter retention than that one's."
+                f"The queue is imported, so it cannot be configured. It needs a visibility timeout of "
+                f"{plan.visibility} s or more, a redrive policy to the dead-letter queue, and a shorter retention than "
+                "that one's."
             )
             warn(self, "imported-queue", message)
             return
@@ -164,7 +179,10 @@ class WorkQueue(Part):
         resource.apply_removal_policy(cdk.RemovalPolicy.RETAIN)
         resource.visibility_timeout = plan.visibility
         resource.message_retention_period = plan.retention
-        resource.redrive_policy = {"deadLetterTargetArn": self.dead_letter_queue.queue_arn, "maxReceiveCount": plan.max_receives}
+        resource.redrive_policy = {
+            "deadLetterTargetArn": self.dead_letter_queue.queue_arn,
+            "maxReceiveCount": plan.max_receives,
+        }
         self._describe(resource, **facts)
 
     def _rows(self) -> list[Row]:
