@@ -1,6 +1,7 @@
 """What the runtime kit adds to a cold start and to a call."""
 
 import json
+import shutil
 import statistics
 import subprocess
 import sys
@@ -27,7 +28,8 @@ print(json.dumps([1000 * (imported - started), 1000 * (time.perf_counter() - sta
 
 def _import_ms() -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
-        layer = write_kit(Path(folder, "layer")) / "python"
+        shutil.unpack_archive(write_kit(Path(folder)), folder)
+        layer = Path(folder, "python")
         runs = [
             json.loads(
                 subprocess.run(

@@ -29,7 +29,8 @@ def hostable(stack, keeps):
         if each["Type"] == "AWS::Lambda::Function":
             code = each["Properties"]["Code"]
             folder = Path(stack.node.root.outdir, f"asset.{code['S3Key'].removesuffix('.zip')}")
-            s3.upload_file(shutil.make_archive(folder, "zip", folder), "assets", code["S3Key"])
+            zipped = shutil.make_archive(folder, "zip", folder) if folder.is_dir() else f"{folder}.zip"
+            s3.upload_file(zipped, "assets", code["S3Key"])
             code["S3Bucket"] = "assets"
     return kept
 

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -26,11 +27,13 @@ def test_our_function_has_the_kit_beside_the_users_own_layers(stack, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def layer():
+def layer(tmp_path_factory):
     stack = new_stack()
     add_kit(function(stack))
     key = props(stack, "Lambda::LayerVersion")["Content"]["S3Key"]
-    return Path(stack.node.scope.outdir, f"asset.{key.removesuffix('.zip')}", "python")
+    folder = tmp_path_factory.mktemp("layer")
+    shutil.unpack_archive(Path(stack.node.scope.outdir, f"asset.{key}"), folder)
+    return folder / "python"
 
 
 def on_lambda(code, layer, own_code, *more_packages):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import aws_cdk as cdk
 import jsii
@@ -15,6 +15,7 @@ R = TypeVar("R")
 C = TypeVar("C", bound=Construct)
 
 ACCOUNT, PARTITION, REGION, STACK_NAME = cdk.Aws.ACCOUNT_ID, cdk.Aws.PARTITION, cdk.Aws.REGION, cdk.Aws.STACK_NAME
+PROPERTIES = "aws:cdk:cloudformation:props"
 
 
 def remembered(read: Callable[[T], R]) -> Callable[[T], R]:
@@ -83,13 +84,16 @@ def logical_id(resource: cdk.CfnElement, stack: cdk.Stack) -> str:
     return str(stack.resolve(resource.logical_id))
 
 
-def properties(resource: cdk.CfnResource) -> dict[str, Any]:
-    """The resource's properties under camelCase names, unresolved and without overrides."""
-    if not hasattr(resource, "inspect"):
-        # A custom resource offers them only through this, which the CDK publishes for subclasses.
-        return dict(resource._cfn_properties)
-    resource.inspect(inspector := cdk.TreeInspector())
-    return dict(inspector.attributes["aws:cdk:cloudformation:props"])
+def inspected(resource: cdk.CfnResource) -> cdk.TreeInspector:
+    """What holds the properties of a resource of a type that the CDK knows. Overrides are not among them."""
+    cast(cdk.IInspectable, resource).inspect(inspector := cdk.TreeInspector())
+    return inspector
+
+
+def properties(resource: cdk.CfnResource, stack: cdk.Stack) -> dict[str, Any]:
+    """Those properties, resolved, under camelCase names."""
+    # Resolved inside Node: a lazy value that Python reads by its property loses its contents.
+    return dict(stack.resolve(inspected(resource))["attributes"][PROPERTIES])
 
 
 def singleton(scope: Construct, id: str, create: Callable[[Construct, str], C]) -> C:

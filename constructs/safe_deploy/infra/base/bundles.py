@@ -1,10 +1,10 @@
 """Lambda code copied from installed packages: no Docker, no network, the same hash everywhere."""
 
 import re
-import shutil
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from zipfile import ZipFile, ZipInfo
 
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
@@ -13,6 +13,7 @@ from safe_deploy.infra.base.adapters import stack_of, stage_of
 from safe_deploy.infra.base.names import digest
 
 PACKAGE = "safe_deploy_runtime"
+_UNIX = 3
 
 # Lambda's Python runtimes bring the kit's other libraries: boto3, and with it urllib3 and jmespath.
 _LIBRARY_IMPORT = re.compile(rb"^([ \t]*from )(aws_lambda_powertools|typing_extensions)\b", re.MULTILINE)
@@ -40,19 +41,19 @@ def kit_layer(scope: Construct) -> lambda_.Code:
     Lambda merges layers file by file, and puts the function's own code ahead of them. So the libraries that the kit
     needs live inside its package, where they can neither replace the user's copies nor be replaced by them.
     """
-    return lambda_.Code.from_asset(str(write_kit(_workshop(scope) / "kit")), exclude=["__pycache__"])
+    return lambda_.Code.from_asset(str(write_kit(_workshop(scope))))
 
 
 @cache
-def write_kit(root: Path) -> Path:
-    """Write the layer's files to the folder `root`, and return that."""
-    if root.exists():
-        shutil.rmtree(root)  # an earlier synth may have had other versions
-    for name, source in _kit_files().items():
-        file = root / "python" / PACKAGE / name
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(source)
-    return root
+def write_kit(folder: Path) -> Path:
+    """Write the layer to `folder`. It is one zip, since the CDK is slow to hash and copy hundreds of files."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with ZipFile(folder / "kit.zip", "w") as archive:
+        for name, source in sorted(_kit_files().items()):
+            entry = ZipInfo(f"python/{PACKAGE}/{name}")  # dated 1980, and not compressed, so that its hash is stable
+            entry.create_system, entry.external_attr = _UNIX, 0o100644 << 16
+            archive.writestr(entry, source)
+    return folder / "kit.zip"
 
 
 @cache

@@ -8,7 +8,7 @@ import aws_cdk as cdk
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
-from safe_deploy.infra.base.adapters import BeforeSynth, path_of, resource_of, singleton, stack_of
+from safe_deploy.infra.base.adapters import BeforeSynth, path_of, properties, resource_of, singleton, stack_of
 from safe_deploy.infra.base.bundles import bundle, kit_layer
 from safe_deploy.model import options
 from safe_deploy.model.metric_math import literal
@@ -58,16 +58,9 @@ class Plan(BeforeSynth):
 
     def obstacle_to_wrapping(self, is_vouched_for: bool) -> str | None:
         """Why the wrapper might break the function, as it stands now."""
-        resource = self.resource
-        settings = {
-            "Runtime": resource.runtime,
-            "Handler": resource.handler,
-            "CodeSigningConfigArn": resource.code_signing_config_arn,
-            "DurableConfig": resource.durable_config,
-        }
-        given = {name: value for name, value in settings.items() if value is not None}
-        variables = (self.stack.resolve(resource.environment) or {}).get("variables", {})
-        return wrapping.obstacle(given, variables, settings["Handler"], is_vouched_for)
+        settings = {name[0].upper() + name[1:]: value for name, value in properties(self.resource, self.stack).items()}
+        variables = settings.get("Environment", {}).get("variables", {})
+        return wrapping.obstacle(settings, variables, settings.get("Handler"), is_vouched_for)
 
     def wrap(self, slow_ms: float) -> None:
         """Point the handler at the wrapper, which the kit's layer holds too."""

@@ -28,7 +28,7 @@ class Alarm(cloudwatch.AlarmBase):
 
     @property
     def alarm_arn(self) -> str:
-        return self._named.attr_arn
+        return self._arn
 
     @property
     def alarm_name(self) -> str:
@@ -50,6 +50,10 @@ class Alarm(cloudwatch.AlarmBase):
         if self._resource:
             self._actions.setdefault(kind, []).extend(each.bind(self, self).alarm_action_arn for each in actions)
             setattr(self._resource, kind, self._actions[kind])
+
+    @cached_property
+    def _arn(self) -> str:
+        return self._named.attr_arn
 
     @cached_property
     def _named(self) -> cloudwatch.CfnAlarm | cloudwatch.CfnCompositeAlarm:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from aws_cdk import aws_cloudwatch as cloudwatch, aws_lambda as lambda_
 
 from safe_deploy.infra.base.adapters import acknowledge, describe, path_of, resource_of
+from safe_deploy.infra.functions.kit import can_take_kit
 from safe_deploy.infra.functions.plan import Plan
 from safe_deploy.infra.oncall.alarms import Alarm
 from safe_deploy.infra.release import version
@@ -28,8 +29,7 @@ class Canary:
 
     def __init__(self, plan: Plan, need: Need, timeout: float, alias: lambda_.Alias | None) -> None:
         self.plan, self.scope, self._timeout = plan, need.part, timeout
-        self.terms = Terms([need], timeout)
-        self.wrapped = self._should_wrap()
+        self._settle([need])
         self.alias = version.live_alias(plan.function, alias)
         self.version = version.retained_version(plan.function, self.alias)
         self.version_number = self.version.version
@@ -47,8 +47,12 @@ class Canary:
 
     def declare(self, need: Need) -> None:
         """Take in what one more part needs."""
-        self.terms = Terms([*self.terms.needs, need], self._timeout)
-        self.wrapped = self._should_wrap()
+        self._settle([*self.terms.needs, need])
+
+    def _settle(self, needs: list[Need]) -> None:
+        self.terms = Terms(needs, self._timeout)
+        # Until synth, when the function is final, the usual case will do.
+        self.wrapped = can_take_kit(self.plan.function) if self.terms.wrapper is None else self._should_wrap()
 
     def add_alarm(self, alarm: RollbackAlarm) -> None:
         """Take in an alarm of the user's."""

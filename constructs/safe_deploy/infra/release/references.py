@@ -1,41 +1,47 @@
 """What settles the values that a function's settings refer to, such as a queue's URL."""
 
+import json
+import re
 from typing import Any
 
 import aws_cdk as cdk
 
-from safe_deploy.infra.base.adapters import logical_id, path_of, properties, stack_of
+from safe_deploy.infra.base.adapters import PROPERTIES, inspected, stack_of
 from safe_deploy.template.replacements import may_replace
 
+_REFERENCE = re.compile('"(Ref|Fn::GetAtt)":')
 _READ_FROM = {"StreamArn": "StreamSpecification"}
 
 
-def referred_to(resource: cdk.CfnResource) -> dict[str, object]:
+def referred_to(resource: cdk.CfnResource) -> list[str]:
     """For everything that `resource` refers to, however indirectly, the properties that settle that value.
 
     A version keeps the values that it was published with. So it must be renewed when one of these changes, although
     the function's own part of the template stays the same.
     """
-    found: dict[str, object] = {}
-    seen: set[tuple[str, str]] = set()
-    pending = _references_in(resource, properties(resource))
+    found: set[str] = set()
+    pending = _references_in(resource, inspected(resource))
     while pending:
         reference = pending.pop()
-        target, attribute = reference.target, reference.display_name
-        if (path_of(target), attribute) in seen or not isinstance(target, cdk.CfnResource | cdk.CfnParameter):
-            continue
-        seen.add((path_of(target), attribute))
-        settings, stack = _settling(target, attribute), stack_of(target)
-        resolved = found[f"{logical_id(target, stack)}.{attribute}"] = stack.resolve(settings)
-        if "'Ref'" in str(resolved) or "'Fn::GetAtt'" in str(resolved):
-            pending += _references_in(target, settings)
-    return found
+        target = reference.target
+        if isinstance(target, cdk.CfnResource | cdk.CfnParameter):
+            settings = _settling(target, reference.display_name)
+            name, resolved = stack_of(target).resolve([reference, settings])
+            text = json.dumps([name, resolved], sort_keys=True)
+            if text not in found and _REFERENCE.search(json.dumps(resolved)):
+                pending += _references_in(target, settings)
+            found.add(text)
+    return sorted(found)
 
 
 def _settling(target: cdk.CfnResource | cdk.CfnParameter, attribute: str) -> dict[str, Any]:
     if isinstance(target, cdk.CfnParameter):
         return {"default": target.default}
-    kind, given = target.cfn_resource_type, properties(target)
+    if not hasattr(target, "inspect"):
+        # Any property may replace a custom resource. The CDK offers them only through this, its API for subclasses.
+        return dict(target._cfn_properties)
+    attributes = inspected(target).attributes
+    kind, given = attributes["aws:cdk:cloudformation:type"], attributes[PROPERTIES]
     read = _READ_FROM.get(attribute, attribute).lower()
     settling = {name: value for name, value in given.items() if may_replace(kind, name) or name.lower() == read}
     if "attributeDefinitions" in given:

@@ -59,7 +59,7 @@ class GuardedRule(elb.CfnListenerRule):
         handler = singleton(stack_of(scope), "SafeDeployRuleGuard", _handler)
         copied = {
             "RuleId": self.logical_id,
-            "Rule": at_synth(lambda: self._without_secrets(_capitalized(stack_of(self).resolve(properties(self))))),
+            "Rule": at_synth(lambda: self._without_secrets(_capitalized(properties(self, stack_of(self))))),
             "StackTags": at_synth(lambda: _stack_tags(stack_of(scope))),
         }
         self._guard = custom_resource(scope, "RuleGuard", "Custom::SafeDeployRuleGuard", handler, copied)
@@ -114,7 +114,7 @@ def _stack_tags(stack: cdk.Stack) -> dict[str, str]:
 
 def _release(service: ecs.CfnService) -> dict[str, Any]:
     """What starts a deployment when it changes."""
-    resolved = stack_of(service).resolve(properties(service))
+    resolved = properties(service, stack_of(service))
     release = {name: value for name, value in resolved.items() if name not in _START_NO_RELEASE}
     for balancer in release.get("loadBalancers", []):
         balancer.get("advancedConfiguration", {}).pop("productionListenerRule", None)  # it would be a cycle

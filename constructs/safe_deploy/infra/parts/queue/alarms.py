@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from aws_cdk import aws_sqs as sqs
 
-from safe_deploy.infra.parts.queue.durable import holds_messages, level
+from safe_deploy.infra.parts.queue.durable import holds_messages, level, name_of
 from safe_deploy.infra.parts.queue.setup import QueueSetup
 from safe_deploy.model import paging
 from safe_deploy.model.metric_math import Rule
@@ -23,7 +23,7 @@ def main(setup: QueueSetup, prefix: str, queue: sqs.IQueue) -> Iterator[QueueAla
     problem = f"a message has waited over {setup.max_age:g} s. The worker is stalled or cannot keep up."
     yield f"{prefix}Age", level(queue, _AGE, "Maximum", setup.max_age), "page", problem
 
-    failing = paging.failing_worker(queue.queue_name, setup.batch_seconds, setup.plan.max_receives)
+    failing = paging.failing_worker(name_of(queue), setup.batch_seconds, setup.plan.max_receives)
     problem = "the worker fails most messages, which are heading for the dead-letter queue."
     yield f"{prefix}Failing", failing, "page", problem
 
@@ -31,7 +31,7 @@ def main(setup: QueueSetup, prefix: str, queue: sqs.IQueue) -> Iterator[QueueAla
     yield f"{prefix}Depth", holds_messages(queue, setup.max_depth, "Minimum"), "ticket", problem
 
     problem = "at this pace the backlog takes over an hour to drain. Raise max_concurrency."
-    yield f"{prefix}Drain", paging.slow_drain(queue.queue_name), "ticket", problem
+    yield f"{prefix}Drain", paging.slow_drain(name_of(queue)), "ticket", problem
 
     in_flight = level(queue, "ApproximateNumberOfMessagesNotVisible", "Maximum", 0.8 * _IN_FLIGHT_LIMIT)
     problem = f"it is near SQS's limit of {_IN_FLIGHT_LIMIT:,} messages in flight, past which none is delivered."

@@ -4,7 +4,7 @@ import aws_cdk as cdk
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
-from safe_deploy.infra.base.adapters import acknowledge, node_of, resource_of
+from safe_deploy.infra.base.adapters import acknowledge, path_of, remembered, resource_of
 from safe_deploy.infra.oncall.part import Part
 from safe_deploy.model.metric_math import Rule
 from safe_deploy.model.sources import queue_metric
@@ -38,9 +38,15 @@ def last_stop(part: Part, id: str, given: sqs.IQueue | None, *, fifo: bool = Fal
     return queue
 
 
+@remembered
+def name_of(queue: sqs.IQueue) -> str:
+    """`queue.queue_name`."""
+    return queue.queue_name
+
+
 def labels(queues: list[sqs.IQueue]) -> dict[str, str]:
     """What a dashboard calls each queue, by its name."""
-    return {queue.queue_name: node_of(queue).id for queue in queues}
+    return {name_of(queue): path_of(queue).rpartition("/")[2] for queue in queues}
 
 
 def holds_messages(queue: sqs.IQueue, more_than: int = 0, stat: str = "Maximum") -> Rule:
@@ -50,4 +56,4 @@ def holds_messages(queue: sqs.IQueue, more_than: int = 0, stat: str = "Maximum")
 
 def level(queue: sqs.IQueue, metric: str, stat: str, threshold: float) -> Rule:
     """A level over five minutes. Late metrics could leave an alarm with one-minute periods blind."""
-    return Rule({"value": queue_metric(queue.queue_name, metric, stat)}, 300, threshold)
+    return Rule({"value": queue_metric(name_of(queue), metric, stat)}, 300, threshold)

@@ -22,7 +22,7 @@ from safe_deploy.infra.oncall.part import Part, ServiceOptions
 from safe_deploy.infra.oncall.sli import Measure, Sli
 from safe_deploy.infra.oncall.slo import Slo
 from safe_deploy.infra.parts.queue import alarms
-from safe_deploy.infra.parts.queue.durable import durable_queue, labels, last_stop
+from safe_deploy.infra.parts.queue.durable import durable_queue, labels, last_stop, name_of
 from safe_deploy.infra.parts.queue.setup import QueueOptions, QueueSetup
 from safe_deploy.infra.release.canary_release import CanaryRelease, release_for, timeout_of
 from safe_deploy.infra.release.needs import ReleaseOptions
@@ -114,7 +114,7 @@ class WorkQueue(Part):
     def _add_freshness(self, objective: float) -> Slo:
         # A stalled worker publishes nothing to this; the alarm on age pages for that.
         late = f"wait over {self._setup.recovery.freshness:g} s for a first attempt"
-        sli = Sli(Measure(sources.freshness(self.queue.queue_name), late))
+        sli = Sli(Measure(sources.freshness(name_of(self.queue)), late))
         return Slo(self, "Freshness", sli=sli, objective=objective, expected_rpm=0)
 
     def _equip(self, worker: Plan) -> None:
@@ -133,8 +133,8 @@ class WorkQueue(Part):
         }
         fields = {
             "base_url": f"https://sqs.{stack.region}.{stack.url_suffix}/{stack.account}/",
-            "queues": [shard.queue_name for shard in self.shards],
-            **{name: each.queue_name for name, each in others.items() if each},
+            "queues": [name_of(shard) for shard in self.shards],
+            **{name: name_of(each) for name, each in others.items() if each},
             "visibility": plan.visibility,
             # An imported queue's own limit is not known, so its dead letters are left to SQS.
             "max_receives": plan.max_receives if isinstance(self.queue, sqs.Queue) else 0,

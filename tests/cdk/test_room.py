@@ -1,0 +1,77 @@
+"""What releases share, so that many fit in a stack."""
+
+import json
+
+from safe_deploy import CanaryRelease
+from safe_deploy.review.templates import review_templates
+from safe_deploy.template.load import load
+from support import NODE, function, new_stack, resources, service, template, text
+
+LONGEST_ARN = "arn:aws-us-gov:lambda:ap-southeast-4:111111111111:function:" + "f" * 64
+
+
+def released(count, **options):
+    stack = new_stack()
+    for number in range(3):
+        fn = function(stack, f"Fn{number}")
+        if number < count:
+            CanaryRelease(stack, f"Release{number}", function=fn, **options)
+    return template(stack)
+
+
+def test_a_further_release_adds_seven_resources():
+    assert len(released(3)["Resources"]) - len(released(2)["Resources"]) == 7
+
+
+def test_releases_share_one_application_role_and_hook():
+    found = released(3, smoke_events=[{}])
+    assert len(resources(found, "CodeDeploy::Application")) == 1
+    assert (
+        len(resources(found, "IAM::Role", "SafeDeploy")) == len(resources(found, "Lambda::Function", "SafeDeploy")) == 1
+    )
+
+
+def test_a_stack_whose_releases_have_nothing_to_check_has_no_hook(stack):
+    CanaryRelease(stack, "Release", function=function(stack, runtime=NODE))
+    assert not resources(stack, "Lambda::Function", "SafeDeploy")
+
+
+def test_functions_and_hooks_may_call_other_releases_aliases(stack):
+    shop = service(stack)
+    prices = shop.add_function("Prices", function=function(stack, "Prices"))
+    hook, checkout = function(stack, "Hook"), function(stack, "Checkout")
+    api = shop.add_api("Api", function=checkout, pre_traffic_hook=hook, post_traffic_hook=hook)
+    mail = shop.add_function("Mail", function=function(stack, "Mail"))
+    mail.release.freeze(mail.slo)
+    for caller, callee in ((checkout, prices), (hook, prices), (mail.release.function, api)):
+        caller.add_environment("CALLS", callee.alias.function_arn)
+        callee.alias.grant_invoke(caller)
+    # Template.from_stack refuses a cycle too, but does not look at update policies.
+    assert [each for each in review_templates(load(template(stack))) if each.severity == "error"] == []
+
+
+def size_in_iam(value):
+    if isinstance(value, dict) and {"Ref", "Fn::GetAtt", "Fn::Join"} & set(value):
+        return LONGEST_ARN + ":*"
+    if isinstance(value, dict):
+        return {key: size_in_iam(each) for key, each in value.items()}
+    return [size_in_iam(each) for each in value] if isinstance(value, list) else value
+
+
+def test_no_role_outgrows_iams_limit_and_each_release_may_use_its_own(stack):
+    hook, pager = function(stack, "Hook"), service(stack)._settings.pager
+    for number in range(25):
+        made = CanaryRelease(stack, f"R{number}", function=function(stack, f"Fn{number}X"), pre_traffic_hook=hook)
+        made.notify(pager)
+    found = template(stack)
+    policies = {id: each["Properties"] for id, each in resources(found, "IAM::Policy").items()}
+    roles = resources(found, "IAM::Role", "SafeDeploy")
+    assert len(roles) > 1
+    for role in roles:
+        documents = [each["PolicyDocument"] for each in policies.values() if each["Roles"] == [{"Ref": role}]]
+        assert len(json.dumps(size_in_iam(documents), separators=(",", ":"))) < 10_240
+    for number in range(25):
+        (group,) = resources(found, "CodeDeploy::DeploymentGroup", f"R{number}Group").values()
+        (id,) = [id for id in policies if id.startswith(f"Fn{number}XReleasePolicy")]
+        assert id in group["DependsOn"]
+        assert text(policies[id]["Roles"][0]) == text(group["Properties"]["ServiceRoleArn"])
