@@ -30,7 +30,10 @@ def add_kit(function: lambda_.Function) -> None:
     if not can_take_kit(own_function(function)):
         remedy = "the runtime kit needs Python 3.11 or later, in a zip. In an image, install this library."
         raise options.OptionError("function", function, remedy)
-    plan_of(function).has_kit = True
+    plan = plan_of(function)
+    if not plan.has_kit:
+        plan.refuse_if_bound()
+        plan.has_kit = True
 
 
 def tell(grantee: object, about: Construct, variables: dict[str, str], *, with_kit: bool = False) -> None:

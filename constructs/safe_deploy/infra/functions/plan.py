@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import aws_cdk as cdk
 from aws_cdk import aws_lambda as lambda_
@@ -40,6 +40,7 @@ class Plan(BeforeSynth):
         self.release: Released | None = None
         self.when_bound: list[Callable[[], None]] = []
         """Run once the kit and the release are settled, and before the version is hashed."""
+        self._settings: dict[str, Any] = {}  # as the user left them
         self._subjects: dict[str, Construct] = {}
         super().__init__(self.resource, self._bind)
 
@@ -58,23 +59,39 @@ class Plan(BeforeSynth):
 
     def obstacle_to_wrapping(self, is_vouched_for: bool) -> str | None:
         """Why the wrapper might break the function, as it stands now."""
-        settings = {name[0].upper() + name[1:]: value for name, value in properties(self.resource, self.stack).items()}
+        settings = self._settings or self._read_settings()
         variables = settings.get("Environment", {}).get("variables", {})
         return wrapping.obstacle(settings, variables, settings.get("Handler"), is_vouched_for)
 
     def wrap(self, slow_ms: float) -> None:
         """Point the handler at the wrapper, which the kit's layer holds too."""
         if not self.has_kit:
-            self.function.add_layers(singleton(self.stack, "SafeDeployRuntime", _wrapper_layer))
-        self.function.add_environment(contract.HANDLER, str(self.resource.handler))
+            self._add_layer("SafeDeployRuntime", _wrapper_layer, "wrapper=False")
+        self.function.add_environment(contract.HANDLER, self._settings["Handler"])
         self.function.add_environment(contract.SLOW_MS, literal(slow_ms))
         self.resource.handler = contract.WRAPPER_HANDLER
 
+    def refuse_if_bound(self) -> None:
+        """A need that came after the synth had settled the function would be lost in silence."""
+        if not self._pending:
+            remedy = "the synth has settled it already. Add this before the synth, and not from an aspect."
+            raise options.OptionError("function", self.function, remedy)
+
+    def _add_layer(self, id: str, create: Callable[[Construct, str], lambda_.LayerVersion], way_out: str) -> None:
+        if len(self._settings.get("Layers", ())) >= wrapping.MOST_LAYERS:
+            remedy = f"it has no room for ours as a sixth layer. Drop one, or pass {way_out}."
+            raise options.OptionError("function", self.function, remedy)
+        self.function.add_layers(singleton(self.stack, id, create))
+
+    def _read_settings(self) -> dict[str, Any]:
+        return {name[0].upper() + name[1:]: value for name, value in properties(self.resource, self.stack).items()}
+
     def _bind(self) -> None:
+        self._settings = self._read_settings()
         if self.release:
             self.release.bind()
         if self.has_kit:
-            self.function.add_layers(singleton(self.stack, "SafeDeployKit", _kit_layer))
+            self._add_layer("SafeDeployKit", _kit_layer, "kit=False and wrapper=False")
         for action in self.when_bound:
             action()
         if self.release:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from aws_cdk import aws_cloudwatch as cloudwatch, aws_lambda as lambda_
 
-from safe_deploy.infra.base.adapters import acknowledge, describe, path_of, resource_of
+from safe_deploy.infra.base.adapters import acknowledge, describe, node_of, path_of, resource_of
 from safe_deploy.infra.functions.kit import can_take_kit
 from safe_deploy.infra.functions.plan import Plan
 from safe_deploy.infra.oncall.alarms import Alarm
@@ -56,10 +56,8 @@ class Canary:
 
     def add_alarm(self, alarm: RollbackAlarm) -> None:
         """Take in an alarm of the user's."""
-        is_composite = isinstance(
-            getattr(alarm, "node", None) and alarm.node.default_child, cloudwatch.CfnCompositeAlarm
-        )
-        if is_composite or isinstance(alarm, cloudwatch.CfnCompositeAlarm) or not hasattr(type(alarm), "alarm_name"):
+        is_alarm = isinstance(alarm, Alarm) or hasattr(alarm, "alarm_name")
+        if not is_alarm or any(isinstance(each, cloudwatch.CfnCompositeAlarm) for each in node_of(alarm).find_all()):
             remedy = "pass metric alarms. CodeDeploy is not documented to read composites."
             raise options.OptionError("alarms", alarm, remedy)
         if alarm not in self.own_alarms.values():

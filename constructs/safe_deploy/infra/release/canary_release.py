@@ -42,6 +42,7 @@ class CanaryRelease(Part):
         self, scope: Construct, id: str, *, function: lambda_.Function, **given: Unpack[CanaryReleaseOptions]
     ) -> None:
         timeout, plan = timeout_of("function", function, scope), plan_of(function)
+        plan.refuse_if_bound()
         super().__init__(scope, id, given, CanaryReleaseOptions.__optional_keys__)
 
         need = Need.checked(self, self._settings, given, plan, timeout, is_emergency(self))

@@ -54,8 +54,9 @@ class DeploymentGroup:
         if wrapped:  # under the override too: a version that cannot load is no fix
             before[contract.IMPORT_CHECK_TAG] = "on"
         if before or after:
-            tags = {contract.VERSION_TAG: version_arn, **before, **after}
-            group.tags_raw = [cdk.CfnTag(key=key, value=value) for key, value in tags.items()]
+            tags = group.tags
+            for key, value in {contract.VERSION_TAG: version_arn, **before, **after}.items():
+                tags.set_tag(key, value)
         deployer = self._deployer(terms, before | after)
         group.service_role_arn = deployer.role_arn
         group.deployment_config_name = (
@@ -101,7 +102,7 @@ class DeploymentGroup:
             statements.append(allow(["lambda:InvokeFunction"], *dict.fromkeys(hooks)))
         if slo_arn := tags.get(contract.FREEZE_SLO_TAG):
             statements.append(allow([_BUDGET_REPORT], slo_arn))
-        deployer = self.shared.deployer_for(statements)
+        deployer = self.shared.deployer_for(statements, tags.get(contract.SMOKE_EVENTS_TAG))
         if slo_arn:
             deployer.allow(allow(["cloudwatch:GetMetricData"], "*"))
         # Under the function, since a renamed service would otherwise have two of each on the role for a while.

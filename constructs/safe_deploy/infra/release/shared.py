@@ -54,11 +54,11 @@ class Shared(Construct):
         """For each release, a way to get its events once every part has declared its own."""
         self._deployers: list[Deployer] = []
 
-    def deployer_for(self, statements: Sequence[dict[str, object]]) -> "Deployer":
-        """One whose role has room for a policy of these statements."""
+    def deployer_for(self, statements: Sequence[dict[str, object]], file: str | None) -> "Deployer":
+        """One whose role has room for a policy of these statements, and whose hooks have this file of events."""
         arns = sum(len(each["Resource"]) if isinstance(each["Resource"], list) else 1 for each in statements)
         size = _STATEMENT_CHARACTERS * len(statements) + _ARN_CHARACTERS * arns
-        if not self._deployers or self._deployers[-1].room < size:
+        if not self._deployers or self._deployers[-1].room < size or file not in (None, *self._deployers[-1].files):
             self._deployers.append(Deployer(self, f"Deployer{len(self._deployers) + 1}"))
         self._deployers[-1].room -= size
         return self._deployers[-1]
@@ -102,6 +102,7 @@ class Deployer(Construct):
     def __init__(self, shared: Shared, id: str) -> None:
         super().__init__(shared, id)
         self._shared, self.room = shared, _ROOM_FOR_RELEASES
+        self.files = {file_of(events): as_json(events) for each in shared.smoke_events if (events := each())}
         services = {"Service": ["codedeploy.amazonaws.com", "lambda.amazonaws.com"]}
         trust = document({"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": services})
         role = iam.CfnRole(self, "Role", assume_role_policy_document=trust)
@@ -134,9 +135,8 @@ class Deployer(Construct):
 
     @cached_property
     def _hook_props(self) -> dict[str, Any]:
-        files = {file_of(events): as_json(events) for each in self._shared.smoke_events if (events := each())}
         return {
-            "code": bundle(self, ["hook", "outcome"], extra=dict(sorted(files.items()))),
+            "code": bundle(self, ["hook", "outcome"], extra=dict(sorted(self.files.items()))),
             "role": iam.Role.from_role_arn(self, "AsRole", self.role_arn, mutable=False),
             "log_group": log_group(self, "HookLogs"),
             "timeout": cdk.Duration.seconds(HOOK_SECONDS),
