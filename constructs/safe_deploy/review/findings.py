@@ -1,31 +1,20 @@
 """What the review reports."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Self
 
-Severity = Literal["error", "warning", "note"]
-"""An error will not work. A warning is a gap, or works badly. A note is worth knowing."""
-
-UNCHECKED = "unchecked"
+from safe_deploy.review import rules
+from safe_deploy.review.rules import Fault, Severity
 
 
-class Fault(NamedTuple):
-    """What a check says of its subject: what will happen in production, and the fix."""
-
-    rule: str
-    severity: Severity
-    message: str
-    fix: str
-
-
-def unchecked(reason: str, fix: str) -> Fault:
+def unchecked(reason: str, fix: str | None = None) -> Fault:
     """Neither a pass nor an error."""
-    return Fault(UNCHECKED, "note", f"Not fully checked: {reason}.", fix)
+    return rules.UNCHECKED.fault(f"Not fully checked: {reason}.", fix=fix)
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A fault and its place. `resource` is a logical id, or in source code the file's name and line."""
+    """A fault and its place. `resource` is a logical id or a stack's name, or in source code a file's name and line."""
 
     rule: str
     severity: Severity
@@ -38,6 +27,22 @@ class Finding:
     construct_path: str | None = None
     acknowledged: str | None = None
     """The reason for which the user accepts it."""
+
+    @classmethod
+    def of(
+        cls,
+        fault: Fault,
+        resource: str,
+        file: str,
+        *,
+        line: int | None = None,
+        stack: str | None = None,
+        construct_path: str | None = None,
+        acknowledged: str | None = None,
+    ) -> Self:
+        """The fault, in a place."""
+        rule, severity, message, fix = fault
+        return cls(rule.id, severity, message, fix, resource, file, line, stack, construct_path, acknowledged)
 
 
 def fails(findings: list[Finding]) -> bool:

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from safe_deploy.review.findings import UNCHECKED, Finding
+from safe_deploy.review.findings import Finding
+from safe_deploy.review.rules import UNCHECKED
 
 _ORDER = ("error", "warning", "note")
 
@@ -18,7 +19,7 @@ _ORDER = ("error", "warning", "note")
 def _standing(findings: list[Finding]) -> list[Finding]:
     return sorted(
         (each for each in findings if not each.acknowledged),
-        key=lambda each: (_ORDER.index(each.severity), each.rule == UNCHECKED),
+        key=lambda each: (_ORDER.index(each.severity), each.rule == UNCHECKED.id),
     )
 
 
@@ -29,12 +30,12 @@ def as_text(findings: list[Finding]) -> list[str]:
         place = f"{each.file}:{each.line}" if each.line else f"{each.resource} ({each.construct_path or each.stack})"
         lines += [f"{each.severity} {each.rule}: {place}", f"  {each.message}", f"  Fix: {each.fix}", ""]
     kinds = Counter(
-        "acknowledged" if each.acknowledged else UNCHECKED if each.rule == UNCHECKED else each.severity
+        "acknowledged" if each.acknowledged else UNCHECKED.id if each.rule == UNCHECKED.id else each.severity
         for each in findings
     )
     counts = [
         f"{kinds[kind]} {kind}{'s' * (kind in _ORDER and kinds[kind] != 1)}"
-        for kind in (*_ORDER, UNCHECKED, "acknowledged")
+        for kind in (*_ORDER, UNCHECKED.id, "acknowledged")
     ]
     return [*lines, f"{', '.join(counts)}."]
 

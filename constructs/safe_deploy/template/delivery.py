@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
+from safe_deploy.template import ours
 from safe_deploy.template.alarms import Alarm
 from safe_deploy.template.graph import Graph
 from safe_deploy.template.identity import name_in
@@ -23,6 +24,8 @@ class Obstacle:
 
     kind: Literal["key", "policy", "fifo", "subscriber"]
     reason: str
+    policy: Resource | None = None
+    """The topic policy that is at fault."""
 
 
 @dataclass(frozen=True)
@@ -66,24 +69,37 @@ def actions(alarm: Alarm) -> list[Action]:
 
 def obstacles(graph: Graph, topic: Resource) -> list[Obstacle]:
     """Whatever keeps CloudWatch's messages to `topic` from reaching someone."""
-    found = []
+    found, doubt = [], None
     if topic["FifoTopic"].flag():
         found.append(Obstacle("fifo", "CloudWatch cannot publish to a FIFO topic"))
-    if reason := _key_obstacle(graph, topic):
-        found.append(Obstacle("key", reason))
-    policies = [
-        *graph.referrers("SNS::TopicPolicy", "Topics", topic),
-        *graph.referrers("SNS::TopicInlinePolicy", "TopicArn", topic),
-    ]
-    if policies and not any(_allows(policy["PolicyDocument"], "sns:Publish", topic) for policy in policies):
-        found.append(Obstacle("policy", "its policy replaces the default one and does not let CloudWatch publish"))
+    try:
+        if reason := _key_obstacle(graph, topic):
+            found.append(Obstacle("key", reason))
+    except UnresolvedError as error:
+        doubt = error  # it matters only if nothing else is in the way
+    if policy := _blocking_policy(graph, topic):
+        found.append(
+            Obstacle("policy", "its policy replaces the default one and does not let CloudWatch publish", policy)
+        )
     chats = [chat for kind in _CHAT for chat in graph.referrers(kind, "SnsTopicArns", topic)]
     subscriptions = graph.referrers("SNS::Subscription", "TopicArn", topic)
     if not (topic["Subscription"] or chats or subscriptions):
         found.append(Obstacle("subscriber", "nobody subscribes to it in these templates"))
-    elif not (found or topic["Subscription"] or chats) and all(each["FilterPolicy"] for each in subscriptions):
+    if doubt and not found:
+        raise doubt
+    if not (found or topic["Subscription"] or chats) and all(each["FilterPolicy"] for each in subscriptions):
         raise UnresolvedError("every subscription has a filter policy, which an alarm's message may not pass")
     return found
+
+
+def _blocking_policy(graph: Graph, topic: Resource) -> Resource | None:
+    """A topic keeps only the policy that is deployed last. So on a `Pager`'s, each must let CloudWatch publish."""
+    policies = [
+        *graph.referrers("SNS::TopicPolicy", "Topics", topic),
+        *graph.referrers("SNS::TopicInlinePolicy", "TopicArn", topic),
+    ]
+    blocking = [each for each in policies if not _allows(each["PolicyDocument"], "sns:Publish", topic)]
+    return blocking[0] if blocking and (blocking == policies or ours.part(topic) == "pager") else None
 
 
 def _key_obstacle(graph: Graph, topic: Resource) -> str | None:

@@ -1,12 +1,14 @@
 """Parse CloudWatch's two small languages: metric math, and the rules of composite alarms."""
 
 from functools import cache
-
-from lark import Lark, LarkError, Token, Tree
+from typing import TYPE_CHECKING, TypeAlias
 
 from safe_deploy.template.values import UnresolvedError
 
-Node = Tree[Token]
+if TYPE_CHECKING:  # lark loads with the first expression, since a synth parses none
+    from lark import Lark, Token, Tree
+
+Node: TypeAlias = "Tree[Token]"
 
 _LONGEST = 10_240
 
@@ -61,12 +63,16 @@ _GRAMMARS = {
 
 
 @cache
-def _parser(language: str) -> Lark:
+def _parser(language: str) -> "Lark":
+    from lark import Lark
+
     return Lark(_GRAMMARS[language], parser="lalr")
 
 
 @cache
 def _parse(language: str, text: str) -> Node:
+    from lark import LarkError
+
     if len(text) > _LONGEST:
         raise UnresolvedError(f"its {language} is over {_LONGEST:,} characters")
     try:

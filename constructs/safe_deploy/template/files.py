@@ -4,22 +4,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-import yaml
-from samtranslator.yaml_helper import intrinsics_multi_constructor
-
 from safe_deploy.template.values import TemplateError
 
 MOST_BYTES = 10_000_000  # CloudFormation takes 1 MB, without the indentation
 DEEPEST = 100
 MOST_VALUES = 2_000_000  # counting each use of a YAML anchor
-
-
-class _Loader(yaml.CSafeLoader):
-    """With CloudFormation's short tags, and dates left as text."""
-
-
-_Loader.add_multi_constructor("!", intrinsics_multi_constructor)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def read(path: Path, most_bytes: int = MOST_BYTES) -> Any:
@@ -42,28 +31,15 @@ def parse(data: bytes, path: Path | str) -> Any:
         raise _too_deep(path) from None
     except ValueError as error:
         json_error = error
+    from safe_deploy.template import yaml_files  # only YAML pays for its parser
+
     try:
-        return _yaml(data, path)
-    except (yaml.YAMLError, ValueError) as error:
-        cause = (
-            json_error
-            if str(path).endswith(".json")
-            else " ".join(str(error).replace('in "<byte string>", ', "").split())
-        )
+        return yaml_files.parse(data, str(path), DEEPEST)
+    except RecursionError:
+        raise _too_deep(path) from None
+    except ValueError as error:
+        cause = json_error if str(path).endswith(".json") else " ".join(str(error).split())
         raise TemplateError(f"{path} is neither JSON nor YAML: {cause}.") from None
-
-
-def _yaml(data: bytes, path: Path | str) -> Any:
-    # The parser streams, but building the document recurses in C, where too much depth would kill the process.
-    depth = 0
-    for event in yaml.parse(data, _Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > DEEPEST:
-            raise _too_deep(path)
-        # A merge copies what it merges, so a chain of them can double at every step before anything is counted.
-        if isinstance(event, yaml.ScalarEvent) and event.value == "<<" and not event.style:
-            raise TemplateError(f"{path} uses a YAML merge (<<), which CloudFormation does not accept.")
-    return yaml.load(data, _Loader)
 
 
 def _too_deep(source: object) -> TemplateError:

@@ -38,9 +38,17 @@ def load(source: str | Path | Mapping[str, Any], parameters: Mapping[str, str] |
     return Graph(stacks)
 
 
+def load_stage(folder: Path) -> Graph:
+    """Read the stacks that the CDK has just written for one stage, without its inner stages.
+
+    They are taken as they are: their shape is not checked, and SAM's resources are not expanded.
+    """
+    return Graph(_Reader({}, is_at_synth=True).stacks(folder))
+
+
 class _Reader:
-    def __init__(self, parameters: Mapping[str, str]) -> None:
-        self._parameters = parameters
+    def __init__(self, parameters: Mapping[str, str], is_at_synth: bool = False) -> None:
+        self._parameters, self._is_at_synth = parameters, is_at_synth
         self._keys: set[str] = set()
         self._hashes_layers = False
 
@@ -60,13 +68,14 @@ class _Reader:
         if len(self._keys) > _MOST_STACKS:
             raise TemplateError(f"{file} takes the input over the limit of {_MOST_STACKS:,} stacks.")
         source = str(file or "the template")
-        template = files.checked(files.read(file) if file and template is None else template, source)
+        template = files.read(file) if file and template is None else template
+        template = template if self._is_at_synth else files.checked(template, source)
         unread = {id: "it is made by a macro or a loop" for id in template["Resources"] if id.startswith("Fn::")}
         template["Resources"] = {id: each for id, each in template["Resources"].items() if id not in unread}
         for transform in Value(template.get("Transform")):
             if not transform.symbol.startswith(("AWS::Serverless", "AWS::LanguageExtensions", "AWS::SecretsManager")):
                 unread["Transform"] = f"the macro {transform.symbol} may change anything in it"
-        template = sam.expanded(template, self._parameters, source)
+        template = template if self._is_at_synth else sam.expanded(template, self._parameters, source)
         return Stack(key, plain, template, str(file or ""), parameters=self._parameters.get, unread=unread)
 
     def _assembly(self, folder: Path, within: tuple[Path, ...]) -> Iterator[Stack]:
@@ -79,7 +88,7 @@ class _Reader:
         self._hashes_layers |= flags["@aws-cdk/aws-lambda:recognizeLayerVersion"]["userValue"].flag()
         for id, artifact in artifacts.pairs():
             properties = artifact["properties"]
-            if artifact["type"].symbol == "cdk:cloud-assembly":
+            if artifact["type"].symbol == "cdk:cloud-assembly" and not self._is_at_synth:
                 yield from self._assembly(folder / properties["directoryName"].text(), (*within, folder.resolve()))
             elif artifact["type"].symbol == "aws:cloudformation:stack":
                 file = folder / properties["templateFile"].text()
@@ -87,7 +96,7 @@ class _Reader:
                 account, _, region = artifact["environment"].text().removeprefix("aws://").partition("/")
                 stack.account = account if account.isdigit() else ANY_ACCOUNT
                 stack.region = ANY_REGION if region in ("", "unknown-region") else region
-                stack.hashes_layers = self._hashes_layers
+                stack.hashes_layers, stack.path = self._hashes_layers, artifact["displayName"].text(id)
                 metadata = dict(artifact["metadata"].pairs())
                 if more := artifact["additionalMetadataFile"].text():
                     metadata |= Value(files.read(folder / more, _MOST_MANIFEST_BYTES), more).pairs()
@@ -118,7 +127,7 @@ class _Reader:
             child = self._stack(file, f"{stack.name}-{resource.id}", files.or_empty(files.read(file)))
             stack.nested[resource.id], child.holders = child, [resource, *stack.holders]
             child.region, child.account, child.hashes_layers = stack.region, stack.account, stack.hashes_layers
-            child.parameters = _passed_by(resource)
+            child.parameters, child.path = _passed_by(resource), nested_scope(resource.path)
             yield from self._family(child, metadata, lineage)
 
 

@@ -92,15 +92,7 @@ class Resource:
 
     def acknowledges(self, rule: str) -> str | None:
         """The reason given for accepting a finding of `rule`: in metadata, or through the CDK."""
-        for metadata in (self.definition.get("Metadata"), self.stack.template.get("Metadata")):
-            match metadata:
-                case {"SafeDeploy": {"Acknowledge": dict(reasons)}} if str(reasons.get(rule) or "").strip():
-                    return str(reasons[rule])
-        parts = (self.path or "").split("/")
-        for scope in ("/".join(parts[:length]) for length in range(len(parts), -1, -1)):
-            if reason := self.stack.acknowledged.get(scope, {}).get(f"SafeDeploy::{rule}", "").strip():
-                return reason
-        return None
+        return _reason_in(self.definition.get("Metadata"), rule) or self.stack.acknowledges(rule, self.path)
 
     def ref(self) -> str:
         """What `Ref` gives."""
@@ -156,6 +148,8 @@ class Stack:
     parameters: Callable[[str], Any] = lambda name: None
     imports: Callable[["Stack", str], Any] = lambda stack, name: None
     outputs_of: Callable[["Stack", str, str], Any] = lambda stack, name, output: None
+    path: str | None = None
+    """Its construct path, if the CDK made it."""
     paths: Mapping[str, str] = field(default_factory=dict)
     acknowledged: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """Reasons by construct path and rule id, from the CDK's `Validations.acknowledge`."""
@@ -199,6 +193,13 @@ class Stack:
     def partition(self) -> str:
         """The partition of its Region."""
         return "aws-cn" if self.region.startswith("cn-") else "aws-us-gov" if "-gov-" in self.region else "aws"
+
+    def acknowledges(self, rule: str, path: str | None) -> str | None:
+        """The reason given for accepting a finding of `rule`: on the template, or at or above a construct's path."""
+        parts = (path or "").split("/")
+        scopes = ("/".join(parts[:length]) for length in range(len(parts), -1, -1))
+        reasons = (self.acknowledged.get(scope, {}).get(f"SafeDeploy::{rule}", "").strip() for scope in scopes)
+        return _reason_in(self.template.get("Metadata"), rule) or next(filter(None, reasons), None)
 
     def section(self, name: str) -> dict[str, Any]:
         """A top-level mapping of the template."""
@@ -334,6 +335,13 @@ class Stack:
     def _get_att(self, id: str, attribute: str) -> Any:
         resource = self.resources.get(id) if "resources" in vars(self) else None
         return resource.get_att(attribute) if resource else unknown(f"{id}.{attribute}")
+
+
+def _reason_in(metadata: Any, rule: str) -> str | None:
+    match metadata:
+        case {"SafeDeploy": {"Acknowledge": dict(reasons)}} if str(reasons.get(rule) or "").strip():
+            return str(reasons[rule])
+    return None
 
 
 def _text(value: Any) -> str:

@@ -4,42 +4,21 @@ import math
 import re
 from typing import Any
 
+from safe_deploy.review import rules
 from safe_deploy.review.checks import _probes
-from safe_deploy.review.checks._context import Context, Faults, notifiers, span
-from safe_deploy.review.findings import Fault, unchecked
+from safe_deploy.review.context import Context, Faults, notifiers, span
+from safe_deploy.review.engine import check
 from safe_deploy.template import apis
 from safe_deploy.template.alarms import Alarm, Queries, Statistic
-from safe_deploy.template.catalog import why_empty
 from safe_deploy.template.functions import find_function, timeout
 from safe_deploy.template.queues import Queue
-from safe_deploy.template.slos import slos
 from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError
 
 _MOST_QUERIES = 10
 
 
-def metrics_exist(context: Context, resource: Resource) -> Faults:
-    """Follow each metric of an alarm or SLO to something that publishes it."""
-    reader = slos(context.graph).get(resource) or context.alarm(resource)
-    for statistic in reader.statistics:
-        metric = statistic.metric
-        try:
-            reason = why_empty(context.graph, statistic, resource)
-        except UnresolvedError as error:
-            yield unchecked(str(error), "Confirm that it is published under exactly this name and these dimensions.")
-            continue
-        if reason:
-            rule = "burn-window-not-published" if metric.name == "BurnRate" else "metric-never-published"
-            yield Fault(
-                rule,
-                "error",
-                f"It reads {metric}, which will never have data: {reason}.",
-                "Use the published name, with every dimension of one set. "
-                "Take a name from Fn::GetAtt where Ref gives an ARN or URL.",
-            )
-
-
+@check("CloudWatch::Alarm")
 def limits(context: Context, resource: Resource) -> Faults:
     """CloudWatch's limits, which show only at deploy."""
     alarm = context.alarm(resource)
@@ -62,50 +41,42 @@ def limits(context: Context, resource: Resource) -> Faults:
         f"it needs {alarm.datapoints} breaches in {alarm.periods} periods": alarm.datapoints > alarm.periods,
     }
     for what in (what for what, holds in broken.items() if holds):
-        yield Fault(
-            "alarm-over-limit",
-            "error",
-            f"The deploy will fail: {what}.",
-            "Bring the alarm within the limit, or split it.",
-        )
+        yield rules.ALARM_OVER_LIMIT.fault(f"The deploy will fail: {what}.")
     if period < 60 and all(each.metric.namespace.startswith("AWS/") for each in statistics):
-        yield Fault(
-            "alarm-over-limit",
-            "error",
+        yield rules.ALARM_OVER_LIMIT.fault(
             f"AWS publishes its metrics once a minute, so periods of {period:g} s will mostly be empty.",
-            "Use a period of 60 s or more.",
+            fix="Use a period of 60 s or more.",
         )
 
 
+@check("CloudWatch::Alarm")
 def can_fire(context: Context, resource: Resource) -> Faults:
     """An alarm on failures should fire when everything fails."""
     alarm = context.alarm(resource)
     if _probes.judges_failures(alarm) and all(
         _probes.firing_share(alarm, requests) is None for requests in (1e2, 1e5, 1e12)
     ):
-        yield Fault(
-            "alarm-cannot-fire",
-            "error",
+        yield rules.ALARM_CANNOT_FIRE.fault(
             "It will not fire even when every request fails: its value never passes "
-            f"{resource['Threshold'].number():g}.",
-            "Use a threshold that a total outage reaches. A ratio and an Average are at most 1; cap a burn threshold "
-            "at 0.5.",
+            f"{resource['Threshold'].number():g}."
         )
 
 
+@check("CloudWatch::Alarm")
 def is_quiet_when_healthy(context: Context, resource: Resource) -> Faults:
     """An alarm on failures should not fire when there are none."""
     alarm = context.alarm(resource)
     if _probes.judges_failures(alarm) and all(_probes.firing(alarm, requests)[0] for requests in (1e2, 1e12)):
-        yield Fault(
-            "alarm-fires-when-healthy",
-            "warning" if alarm.parents or (resource["OKActions"] and not resource["AlarmActions"]) else "error",
+        yield rules.ALARM_FIRES_WHEN_HEALTHY.fault(
             "It is in ALARM while no request fails, so it cannot announce a failure, and it stops any deployment "
             "that reads it.",
-            "Turn the comparison round, or raise the threshold.",
+            severity="warning"
+            if alarm.parents or (resource["OKActions"] and not resource["AlarmActions"])
+            else "error",
         )
 
 
+@check("CloudWatch::Alarm")
 def within_reach(context: Context, resource: Resource) -> Faults:
     """A call lasts no longer than its timeout, and a message no longer than its retention."""
     graph, queries = context.graph, context.alarm(resource).queries
@@ -129,14 +100,13 @@ def within_reach(context: Context, resource: Resource) -> Faults:
     ):
         ceiling, what = Queue(graph, queue).retention, f"{queue.title}'s retention, in seconds"
     if re.fullmatch(r"Maximum|Minimum|Average|p[\d.]+", statistic.stat) and resource["Threshold"].number(0) > ceiling:
-        yield Fault(
-            "alarm-cannot-fire",
-            "error",
+        yield rules.ALARM_CANNOT_FIRE.fault(
             f"Its threshold of {resource['Threshold'].number():,g} is beyond {what}, so it will never fire.",
-            "Lower the threshold.",
+            fix="Lower the threshold.",
         )
 
 
+@check("CloudWatch::Alarm")
 def fires_on_silence(context: Context, resource: Resource) -> Faults:
     """Request counts are not published as zero; they stop."""
     alarm = context.alarm(resource)
@@ -148,14 +118,13 @@ def fires_on_silence(context: Context, resource: Resource) -> Faults:
     if counts_requests and watches_for_few and alarm.metrics and not _probes.fires_with(alarm, lambda _: math.nan):
         # A balancer with targets does report zeros, and a higher threshold still catches a drop.
         useless = alarm.metrics[0].name != "RequestCount" and not _probes.fires_with(alarm, lambda _: 1)
-        yield Fault(
-            "silence-reads-as-healthy",
-            "error" if useless else "warning",
+        yield rules.SILENCE_READS_AS_HEALTHY.fault(
             "When traffic stops, its metric stops too, and this alarm does not treat missing data as a breach.",
-            "Set TreatMissingData to breaching.",
+            severity="error" if useless else "warning",
         )
 
 
+@check("CloudWatch::Alarm")
 def sums_over_sums(context: Context, resource: Resource) -> Faults:
     """A ratio of counts is a sum over a sum."""
     queries = context.alarm(resource).queries
@@ -163,12 +132,11 @@ def sums_over_sums(context: Context, resource: Resource) -> Faults:
     averaged = [each for each in counts if each.stat not in ("Sum", "SampleCount")]
     lone_total = len(queries.by_id) == 1 and any(each.metric.name in _probes.TOTALS for each in averaged)
     if averaged and (lone_total or len(counts) > 1) and averaged[0].metric.namespace.startswith("AWS/"):
-        yield Fault(
-            "not-a-count",
-            "warning",
+        yield rules.NOT_A_COUNT.fault(
             f"It uses the {averaged[0].stat} of {averaged[0].metric.name} as a count, but each sample is one request, "
             "so that is at most 1.",
-            "Use Sum.",
+            severity="warning",
+            fix="Use Sum.",
         )
     yield from mean_of_ratios(queries)
 
@@ -188,11 +156,8 @@ def mean_of_ratios(queries: Queries) -> Faults:
             )
             terms = parts[::2] if is_sum else parts[1].children if is_mean else []
             if len({_denominator(queries, each) for each in terms} - {None}) > 1:
-                yield Fault(
-                    "mean-of-ratios",
-                    "warning",
-                    "It adds or averages ratios, so a quiet part weighs as much as a busy one.",
-                    "Divide the sum of the bad counts by the sum of the totals.",
+                yield rules.MEAN_OF_RATIOS.fault(
+                    "It adds or averages ratios, so a quiet part weighs as much as a busy one."
                 )
 
 
@@ -206,6 +171,7 @@ def _denominator(queries: Queries, node: Any, depth: int = 0) -> str | None:
     return str(right) if divides_by_a_metric else _denominator(queries, left, depth)
 
 
+@check("CloudWatch::Alarm")
 def sees_no_targets(context: Context, resource: Resource) -> Faults:
     """With no target registered, a balancer reports its own 503s and nothing else."""
     alarm = context.alarm(resource)
@@ -220,12 +186,10 @@ def sees_no_targets(context: Context, resource: Resource) -> Faults:
     balancer = apis.find_door(context.graph, alarm.metrics[0].dimensions, resource)
     others = context.door_alarms(balancer) if balancer else []
     covered = balancer is None or any(notifiers(each) and _fires_without_targets(each) for each in others)
-    yield Fault(
-        "blind-without-targets",
-        "warning" if covered or "HTTPCode_ELB_5XX_Count" not in names else "error",
+    yield rules.BLIND_WITHOUT_TARGETS.fault(
         "With no target registered, RequestCount stops, so this ratio divides by zero and a total outage reads as "
         "healthy.",
-        "Take the total as the sum of the HTTPCode_Target counts and HTTPCode_ELB_5XX_Count.",
+        severity="warning" if covered or "HTTPCode_ELB_5XX_Count" not in names else "error",
     )
 
 

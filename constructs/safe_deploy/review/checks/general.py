@@ -1,12 +1,12 @@
 """Faults that any resource can have, and names."""
 
 from collections.abc import Iterator
-from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
 
-from safe_deploy.review.checks._context import Context, Faults
-from safe_deploy.review.findings import Fault
+from safe_deploy.review import rules
+from safe_deploy.review.context import Context, Faults
+from safe_deploy.review.engine import ANY_TYPE, check
 from safe_deploy.template import apis, references
 from safe_deploy.template.graph import Graph, index, once_per_graph
 from safe_deploy.template.identity import NAMING
@@ -14,17 +14,14 @@ from safe_deploy.template.stack import ANY_ACCOUNT, ANY_REGION, Resource
 from safe_deploy.template.values import is_unknown
 
 _NAMED = ("CloudWatch::Alarm", "CloudWatch::CompositeAlarm", "ApplicationSignals::ServiceLevelObjective")
-_MOST_CYCLES = 10  # in a stack
 
 
+@check(ANY_TYPE)
 def token_arithmetic(context: Context, resource: Resource) -> Faults:
     """The CDK hides a deploy-time number in a huge float, which arithmetic turns into a plain one."""
     for number in _huge_numbers(resource.definition.get("Properties")):
-        yield Fault(
-            "token-arithmetic",
-            "error",
-            f"It holds the number {number:.2g}, which is what arithmetic on a deploy-time value leaves behind.",
-            "Calculate with plain numbers, or pass the value on unchanged.",
+        yield rules.TOKEN_ARITHMETIC.fault(
+            f"It holds the number {number:.2g}, which is what arithmetic on a deploy-time value leaves behind."
         )
 
 
@@ -36,36 +33,7 @@ def _huge_numbers(value: Any) -> Iterator[float]:
             yield from _huge_numbers(each)
 
 
-def cycle(context: Context, resource: Resource) -> Faults:
-    """The CDK does not see a cycle that runs through an update policy."""
-    if route := _cycles(context.graph).get(resource):
-        certain = not any(each.is_conditional for each in route)
-        yield Fault(
-            "dependency-cycle",
-            "error" if certain else "warning",
-            "The deploy will fail, since each of these waits for the next: "
-            f"{' -> '.join(each.title for each in route)}.",
-            "In rollback alarms and hooks, use the function's name and literal alias and stage names.",
-        )
-
-
-@once_per_graph
-def _cycles(graph: Graph) -> dict[Resource, list[Resource]]:
-    """Each cycle, under its alias if it has one."""
-    found = {}
-    for stack in graph.stacks:
-        needs = {resource: references.needs(graph)[resource] for resource in stack.resources.values()}
-        for _ in range(_MOST_CYCLES):
-            try:
-                TopologicalSorter(needs).prepare()
-                break
-            except CycleError as error:
-                route = error.args[1][::-1]
-                culprit = next((each for each in route if each.type == "AWS::Lambda::Alias"), route[0])
-                found[culprit], needs[culprit] = route, []
-    return found
-
-
+@check("ApplicationSignals::ServiceLevelObjective", "CloudWatch::Alarm", "CloudWatch::CompositeAlarm")
 def physical_name(context: Context, resource: Resource) -> Faults:
     """The name of an alarm or SLO is unique in its account and Region, and of limited length."""
     key = NAMING[resource.type].name_property
@@ -77,39 +45,29 @@ def physical_name(context: Context, resource: Resource) -> Faults:
         and written
         and len(resource.name) > longest
     ):
-        yield Fault(
-            "name-too-long",
-            "error",
-            f"The deploy will fail: its name has {len(resource.name)} characters, and the limit is {longest}.",
-            "Shorten it.",
+        yield rules.NAME_TOO_LONG.fault(
+            f"The deploy will fail: its name has {len(resource.name)} characters, and the limit is {longest}."
         )
     twins = _by_name(context.graph).get(_name_key(resource, key, resource.name), [])
     if resource in twins[1:]:
-        yield Fault(
-            "name-collides",
-            "error",
+        yield rules.NAME_COLLIDES.fault(
             f"{twins[0].title} in {twins[0].stack.name} has the same name, so the second deploy will fail or "
-            "overwrite it.",
-            "Put the stack's name in it.",
+            "overwrite it."
         )
     elif written == resource.id and len(twins) == 1:
-        yield Fault(
-            "name-collides",
-            "warning",
-            "It has the CDK's default name, which a second copy of this stack would share.",
-            "Put the stack's name in it.",
+        yield rules.NAME_COLLIDES.fault(
+            "It has the CDK's default name, which a second copy of this stack would share.", severity="warning"
         )
 
 
+@check("ApiGateway::RestApi")
 def unique_api_name(context: Context, api: Resource) -> Faults:
     """CloudWatch knows a REST API by its name alone."""
     twins = _by_name(context.graph).get(_name_key(api, *apis.key_dimension(api)), [])
     if api in twins[1:]:
-        yield Fault(
-            "name-collides",
-            "warning",
+        yield rules.NAME_COLLIDES.fault(
             f"{twins[0].title} in {twins[0].stack.name} has the same name, so their metrics will be mixed.",
-            "Put the stack's name in it.",
+            severity="warning",
         )
 
 

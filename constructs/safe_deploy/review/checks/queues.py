@@ -1,21 +1,18 @@
 """Can a message be lost, repeated or forgotten?"""
 
-import re
-
-from safe_deploy.review.checks._context import Context, Faults, span
-from safe_deploy.review.findings import Fault
-from safe_deploy.template import assets, functions
+from safe_deploy.review import rules
+from safe_deploy.review.context import Context, Faults, span
+from safe_deploy.review.engine import check
+from safe_deploy.template import functions
 from safe_deploy.template.functions import find_function, triggers
 from safe_deploy.template.graph import Graph, index, once_per_graph
 from safe_deploy.template.queues import Queue
 from safe_deploy.template.stack import Resource
 
 _LEVELS = ("ApproximateNumberOfMessagesVisible", "ApproximateAgeOfOldestMessage")
-_RETURNS_FAILURES = re.compile(
-    r"batchItemFailures|process_partial_response|processPartialResponse|safe_deploy_runtime.*process_batch"
-)
 
 
+@check("SQS::Queue")
 def visibility(context: Context, resource: Resource) -> Faults:
     """A message must stay hidden while its batch runs, and is retried if throttled."""
     for trigger in triggers(context.graph, resource):
@@ -27,59 +24,50 @@ def visibility(context: Context, resource: Resource) -> Faults:
                 if seconds < timeout
                 else "a slow or throttled batch will be worked on twice"
             )
-            yield Fault(
-                "visibility-too-short",
-                "error" if seconds < timeout else "warning",
+            yield rules.VISIBILITY_TOO_SHORT.fault(
                 f"Messages reappear after {span(seconds)}, and {trigger.function.title} may run for {span(timeout)}, "
                 f"so {result}.",
-                f"Set VisibilityTimeout to {advised:g} or more: six timeouts plus the batch window.",
+                severity="error" if seconds < timeout else "warning",
+                fix=f"Set VisibilityTimeout to {advised:g} or more: six timeouts plus the batch window.",
             )
 
 
+@check("SQS::Queue")
 def retries_fit(context: Context, resource: Resource) -> Faults:
     """A failing message must reach a dead-letter queue before it expires."""
     queue = Queue(context.graph, resource)
     if queue.max_receives is None:
         if triggers(context.graph, resource) and not _is_last_stop(context.graph, resource):
-            yield Fault(
-                "no-dead-letter-queue",
-                "warning",
-                f"A poison message will be retried for {span(queue.retention)} and then vanish.",
-                "Add a redrive policy with a maxReceiveCount of 5 or more.",
+            yield rules.NO_DEAD_LETTER_QUEUE.fault(
+                f"A poison message will be retried for {span(queue.retention)} and then vanish."
             )
     elif queue.max_receives * queue.visibility >= queue.retention:
-        yield Fault(
-            "retries-outlast-retention",
-            "error",
+        yield rules.RETRIES_OUTLAST_RETENTION.fault(
             f"{queue.max_receives} attempts {span(queue.visibility)} apart outlast the retention of "
-            f"{span(queue.retention)}, so a failing message will vanish instead of being dead-lettered.",
-            "Lower maxReceiveCount, or raise MessageRetentionPeriod.",
+            f"{span(queue.retention)}, so a failing message will vanish instead of being dead-lettered."
         )
 
 
+@check("SQS::Queue")
 def dead_letters_keep(context: Context, resource: Resource) -> Faults:
     """On a standard queue, a dead letter's retention runs from its first send."""
     dead_letters = Queue(context.graph, resource)
     for source in _sources(context.graph).get(resource, []):
         if source.is_fifo != dead_letters.is_fifo:
-            yield Fault(
-                "dead-letter-type-mismatch",
-                "error",
-                f"The deploy will fail: only one of it and {source.resource.title} is FIFO.",
-                "Make both FIFO, or neither.",
+            yield rules.DEAD_LETTER_TYPE_MISMATCH.fault(
+                f"The deploy will fail: only one of it and {source.resource.title} is FIFO."
             )
         elif dead_letters.retention <= source.retention and not source.is_fifo:
             on_arrival = dead_letters.retention <= (source.max_receives or 0) * source.visibility
-            yield Fault(
-                "dead-letters-expire-early",
-                "error" if on_arrival else "warning",
+            yield rules.DEAD_LETTERS_EXPIRE_EARLY.fault(
                 f"It keeps messages for {span(dead_letters.retention)} from their first send, and "
                 f"{source.resource.title} for {span(source.retention)}, so a dead letter "
                 f"{'will' if on_arrival else 'can'} expire on arrival.",
-                "Keep dead letters for 14 days, and the source's messages for less.",
+                severity="error" if on_arrival else "warning",
             )
 
 
+@check("SQS::Queue")
 def is_watched(context: Context, resource: Resource) -> Faults:
     """Someone is told of failed work, and of work that is not being done."""
     graph, queue = context.graph, Queue(context.graph, resource)
@@ -89,21 +77,12 @@ def is_watched(context: Context, resource: Resource) -> Faults:
     if context.heard(map(queue.metric, names), resource):
         return
     if is_last_stop and not consumed:
-        yield Fault(
-            "failure-queue-unwatched",
-            "warning",
-            "Failed work will collect here and expire, and nobody is told.",
-            "Add an alarm with an action on ApproximateNumberOfMessagesVisible above 0.",
-        )
+        yield rules.FAILURE_QUEUE_UNWATCHED.fault("Failed work will collect here and expire, and nobody is told.")
     elif consumed or queue.redrive:
-        yield Fault(
-            "backlog-unwatched",
-            "warning",
-            "If its worker stalls, nobody is told.",
-            "Add an alarm with an action on ApproximateAgeOfOldestMessage.",
-        )
+        yield rules.BACKLOG_UNWATCHED.fault("If its worker stalls, nobody is told.")
 
 
+@check("CloudWatch::Alarm")
 def sees_dead_letters(context: Context, resource: Resource) -> Faults:
     """SQS's own moves are not counted as sends."""
     graph, metrics = context.graph, context.alarm(resource).metrics
@@ -111,51 +90,22 @@ def sees_dead_letters(context: Context, resource: Resource) -> Faults:
         return
     queue = graph.find("SQS::Queue", dict(metrics[0].dimensions).get("QueueName", ""), resource)
     if queue and queue in _sources(graph) and not (metrics[0].name.endswith("Received") and triggers(graph, queue)):
-        yield Fault(
-            "dead-letter-alarm-blind",
-            "warning" if queue in _destinations(graph) else "error",
+        yield rules.DEAD_LETTER_ALARM_BLIND.fault(
             f"{metrics[0].name} does not count the messages that SQS moves to {queue.title}, so dead letters will not "
             "fire it.",
-            "Use the Maximum of ApproximateNumberOfMessagesVisible.",
+            severity="warning" if queue in _destinations(graph) else "error",
         )
 
 
+@check("SQS::Queue")
 def is_retained(context: Context, resource: Resource) -> Faults:
     """A rename is a removal."""
     matters = triggers(context.graph, resource) or _is_last_stop(context.graph, resource)
     if matters and not resource.attribute("DeletionPolicy").text().startswith("Retain"):
-        yield Fault(
-            "queue-not-retained",
-            "note",
-            "Renaming or removing it will destroy its messages.",
-            "Set DeletionPolicy and UpdateReplacePolicy to Retain.",
-        )
+        yield rules.QUEUE_NOT_RETAINED.fault("Renaming or removing it will destroy its messages.")
 
 
-def reports_failures(context: Context, mapping: Resource) -> Faults:
-    """Without ReportBatchItemFailures, a returned list of failures is ignored."""
-    function = find_function(context.graph, mapping["FunctionName"].symbol, mapping)
-    if ":sqs:" not in mapping["EventSourceArn"].symbol or any(
-        each.text() == "ReportBatchItemFailures" for each in mapping["FunctionResponseTypes"]
-    ):
-        return
-    fix = "Set FunctionResponseTypes to [ReportBatchItemFailures], and return the failed records."
-    if function and _RETURNS_FAILURES.search(assets.handler_source(function)):
-        yield Fault(
-            "batch-failures-ignored",
-            "error",
-            f"{function.title} returns failed records, but this mapping ignores them, so they will be deleted.",
-            fix,
-        )
-    elif mapping["BatchSize"].number(10) > 1:
-        yield Fault(
-            "batch-failures-ignored",
-            "warning",
-            "Records that the handler returns as failed will be deleted, and one exception repeats the whole batch.",
-            fix,
-        )
-
-
+@check("Lambda::EventSourceMapping")
 def fits_concurrency(context: Context, mapping: Resource) -> Faults:
     """A throttled batch uses up an attempt of each of its messages."""
     function = find_function(context.graph, mapping["FunctionName"].symbol, mapping)
@@ -166,12 +116,9 @@ def fits_concurrency(context: Context, mapping: Resource) -> Faults:
     ):
         reserved = function["ReservedConcurrentExecutions"].number()
         if mapping["ScalingConfig"]["MaximumConcurrency"].number(1000) > reserved:
-            yield Fault(
-                "worker-will-be-throttled",
-                "warning",
+            yield rules.WORKER_WILL_BE_THROTTLED.fault(
                 f"It can call {function.title} more often than its reserved concurrency of {reserved:g} allows, so a "
-                "burst will dead-letter good messages.",
-                "Set ScalingConfig.MaximumConcurrency to at most the reserved concurrency.",
+                "burst will dead-letter good messages."
             )
 
 

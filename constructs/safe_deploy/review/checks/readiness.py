@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from safe_deploy.review.checks._context import Context, Faults
-from safe_deploy.review.findings import Fault
-from safe_deploy.template import apis, references
+from safe_deploy.review import rules
+from safe_deploy.review.context import Context, Faults
+from safe_deploy.review.engine import check
+from safe_deploy.template import apis, ours, references
 from safe_deploy.template.functions import Trigger, find_function, triggers
 from safe_deploy.template.queues import Queue
 from safe_deploy.template.slos import declared_rpm
@@ -20,6 +21,7 @@ Limit = tuple[float, str]
 """Requests a second, and what allows no more."""
 
 
+@check("ApiGateway::RestApi", "ApiGatewayV2::Api", "ElasticLoadBalancingV2::LoadBalancer")
 def has_an_slo(context: Context, door: Resource) -> Faults:
     """An objective on the API, or on a function behind it."""
     if door["Type"].symbol in ("network", "gateway") or door["ProtocolType"].symbol == "WEBSOCKET":
@@ -29,12 +31,7 @@ def has_an_slo(context: Context, door: Resource) -> Faults:
         *(("FunctionName", each.function.name) for each in triggers(context.graph, door)),
     ]
     if not any(map(context.slos_with, dimensions)):
-        yield Fault(
-            "api-has-no-slo",
-            "warning",
-            "No SLO reads its metrics, so nobody has said how reliable it must be.",
-            "Add an SLO on its 5xx answers, with a burn-rate pager, an owner and a runbook.",
-        )
+        yield rules.API_HAS_NO_SLO.fault("No SLO reads its metrics, so nobody has said how reliable it must be.")
 
 
 def _stage_rates(context: Context, api: Resource) -> Iterator[tuple[Resource, float | None]]:
@@ -49,6 +46,7 @@ def _stage_rates(context: Context, api: Resource) -> Iterator[tuple[Resource, fl
         yield stage, max((each.number() for each in rates), default=None)
 
 
+@check("ApiGateway::RestApi", "ApiGatewayV2::Api")
 def is_throttled(context: Context, api: Resource) -> Faults:
     """Without its own limit, one API can use up the account's."""
     plans = [
@@ -59,15 +57,13 @@ def is_throttled(context: Context, api: Resource) -> Faults:
     for stage, rate in _stage_rates(context, api):
         # SAM adds a stage named Stage to every implicit API, which nobody asked for or can configure.
         if rate is None and not plans and not stage["RouteSettings"] and stage["StageName"].symbol != "Stage":
-            yield Fault(
-                "api-not-throttled",
-                "warning",
+            yield rules.API_NOT_THROTTLED.fault(
                 f"Its stage {stage['StageName'].symbol} has no rate limit, so one caller can use up the concurrency "
-                "that the whole account shares.",
-                "Set ThrottlingRateLimit and ThrottlingBurstLimit on the stage.",
+                "that the whole account shares."
             )
 
 
+@check("ApiGateway::RestApi", "ApiGatewayV2::Api", "Lambda::EventSourceMapping")
 def first_limit(context: Context, resource: Resource) -> Faults:
     """Which limit an API or a queue's mapping meets first, as its traffic grows to ten times the declared."""
     found = _mapping(context, resource) if resource.type.endswith("::EventSourceMapping") else _api(context, resource)
@@ -75,16 +71,17 @@ def first_limit(context: Context, resource: Resource) -> Faults:
         return
     declared, limits = found
     rpm = context.rpm or declared
+    if not rpm and ours.says_development(resource):
+        return
     if not rpm:
         raise UnresolvedError("no traffic is declared, so its limits cannot be ranked; pass --rpm")
     rate, what = min(limits)
     times = rate * 60 / rpm
     outcome = f"at {float(f'{times:.3g}'):,g} times the declared {rpm:,g} a minute" if times else "at once"
-    yield Fault(
-        "first-limit",
-        "note" if times >= 2 else "warning",
+    yield rules.FIRST_LIMIT.fault(
         f"{'Ten times the traffic fits. ' if times > 10 else ''}The first limit is {what}, reached {outcome}.",
-        "Nothing to do." if times > 10 else "Raise it if traffic can grow that far.",
+        severity="note" if times >= 2 else "warning",
+        fix="Nothing to do." if times > 10 else "Raise it if traffic can grow that far.",
     )
 
 

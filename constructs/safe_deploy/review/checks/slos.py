@@ -3,10 +3,11 @@
 import math
 import re
 
+from safe_deploy.review import rules
 from safe_deploy.review.checks import _probes
-from safe_deploy.review.checks._context import Context, Faults, notifiers, span
 from safe_deploy.review.checks.alarms import mean_of_ratios
-from safe_deploy.review.findings import Fault
+from safe_deploy.review.context import Context, Faults, notifiers, span
+from safe_deploy.review.engine import check
 from safe_deploy.template.alarms import Alarm, Metric, by_dimension
 from safe_deploy.template.slos import TemplateSlo, declared_rpm, slos, slos_by_metric
 from safe_deploy.template.stack import Resource
@@ -17,26 +18,21 @@ _MONTH_MINUTES = 43_200
 _WORKBOOK = {60: 14.4, 5: 14.4, 360: 6, 30: 6}
 
 
+@check("ApplicationSignals::ServiceLevelObjective")
 def goal(context: Context, resource: Resource) -> Faults:
     """The goal is a percentage, and leaves a budget."""
     percent = slos(context.graph)[resource].goal
     if percent >= 100:
-        yield Fault(
-            "slo-goal-invalid",
-            "error",
-            f"A goal of {percent:g}% leaves no error budget, so no burn rate exists.",
-            "Use a goal such as 99.99.",
-        )
+        yield rules.SLO_GOAL_INVALID.fault(f"A goal of {percent:g}% leaves no error budget, so no burn rate exists.")
     elif percent <= 1:
         meant = min(percent * 100, 99.99)
-        yield Fault(
-            "slo-goal-invalid",
-            "error",
+        yield rules.SLO_GOAL_INVALID.fault(
             f"The goal is a percentage, so {percent:g} lets almost every request fail.",
-            f"You probably meant {meant:g}.",
+            fix=f"You probably meant {meant:g}.",
         )
 
 
+@check("ApplicationSignals::ServiceLevelObjective")
 def counts(context: Context, resource: Resource) -> Faults:
     """A request-based SLO divides counts."""
     slo = slos(context.graph)[resource]
@@ -45,12 +41,10 @@ def counts(context: Context, resource: Resource) -> Faults:
         wrong = [each for each in queries.statistics if not re.fullmatch(r"Sum|SampleCount|TC\(.*", each.stat)]
         if wrong and name != "level":
             # An expression may well turn a rate back into a count.
-            yield Fault(
-                "not-a-count",
-                "error" if len(queries.by_id) == 1 else "warning",
+            yield rules.NOT_A_COUNT.fault(
                 f"It takes the {wrong[0].stat} of {wrong[0].metric.name} for a number of requests, so its attainment "
                 "will be wrong.",
-                "Use Sum, SampleCount or TC.",
+                severity="error" if len(queries.by_id) == 1 else "warning",
             )
     good = slo.counts.get("good")
     if (
@@ -58,22 +52,17 @@ def counts(context: Context, resource: Resource) -> Faults:
         and len(good.by_id) == 1
         and any(each.metric.name in _probes.FAILURES and each.stat == "Sum" for each in good.statistics)
     ):
-        yield Fault(
-            "not-a-count",
-            "error",
-            "It counts failures as its good requests, so its attainment will be upside down.",
-            "Use BadCountMetric.",
+        yield rules.NOT_A_COUNT.fault(
+            "It counts failures as its good requests, so its attainment will be upside down.", fix="Use BadCountMetric."
         )
     totals = {each.metric.name for each in slo.counts["total"].statistics} if "total" in slo.counts else set()
     if totals == {"RequestCount"} and any("_5XX_" in metric.name for metric in slo.metrics):
-        yield Fault(
-            "blind-without-targets",
-            "warning",
-            "With no target registered, RequestCount stops, so a total outage spends none of the budget.",
-            "Take the total as the sum of the HTTPCode_Target counts and HTTPCode_ELB_5XX_Count.",
+        yield rules.BLIND_WITHOUT_TARGETS.fault(
+            "With no target registered, RequestCount stops, so a total outage spends none of the budget."
         )
 
 
+@check("ApplicationSignals::ServiceLevelObjective")
 def has_a_pager(context: Context, resource: Resource) -> Faults:
     """Someone is told when it burns, and is told whose it is and what to do."""
     slo = slos(context.graph)[resource]
@@ -86,11 +75,8 @@ def has_a_pager(context: Context, resource: Resource) -> Faults:
         resource,
     )
     if not watching:
-        yield Fault(
-            "slo-has-no-pager",
-            "warning",
-            "No alarm that notifies anyone reads its metrics or burn rate, so its budget will go unnoticed.",
-            "Add burn-rate alarms with an action.",
+        yield rules.SLO_HAS_NO_PAGER.fault(
+            "No alarm that notifies anyone reads its metrics or burn rate, so its budget will go unnoticed."
         )
     texts = [
         resource["Description"],
@@ -103,14 +89,12 @@ def has_a_pager(context: Context, resource: Resource) -> Faults:
         for what, pattern in (("an owner", "owner|team"), ("a runbook", "runbook|playbook|https?://"))
         if not re.search(pattern, said)
     ]:
-        yield Fault(
-            "slo-lacks-owner-or-runbook",
-            "warning",
-            f"Neither it nor its alarms name {' or '.join(missing)}, so whoever is paged starts from nothing.",
-            'Put "Owner: ..." and "Runbook: <URL>" in the description of each alarm that notifies.',
+        yield rules.SLO_LACKS_OWNER_OR_RUNBOOK.fault(
+            f"Neither it nor its alarms name {' or '.join(missing)}, so whoever is paged starts from nothing."
         )
 
 
+@check("ApplicationSignals::ServiceLevelObjective")
 def notices_silence(context: Context, resource: Resource) -> Faults:
     """No requests means no bad requests."""
     slo = slos(context.graph)[resource]
@@ -123,14 +107,12 @@ def notices_silence(context: Context, resource: Resource) -> Faults:
     behind = [alarm for pair in balancers for alarm in by_dimension(context.graph).get(pair, [])]
     streams += [metric for alarm in behind for metric in alarm.metrics if metric.name == "RequestCount"]
     if not any(_probes.fires_with(alarm, lambda _: math.nan) for alarm in context.heard(streams, resource)):
-        yield Fault(
-            "no-traffic-unwatched",
-            "warning",
-            "If requests stop arriving, there is no data, which reads as healthy, and nobody is told.",
-            "Add an alarm on too few requests, with TreatMissingData set to breaching.",
+        yield rules.NO_TRAFFIC_UNWATCHED.fault(
+            "If requests stop arriving, there is no data, which reads as healthy, and nobody is told."
         )
 
 
+@check("CloudWatch::Alarm")
 def burn_threshold(context: Context, resource: Resource) -> Faults:
     """Follow a burn threshold to its SLO's goal and period."""
     found = _burn(context, context.alarm(resource))
@@ -140,32 +122,24 @@ def burn_threshold(context: Context, resource: Resource) -> Faults:
     share, usual = factor * minutes / slo.minutes, _WORKBOOK.get(int(minutes), math.nan)
     about = f"{slo.resource.title} ({slo.goal:g}% over {span(slo.minutes * 60)})"
     if factor * slo.budget > 1:
-        yield Fault(
-            "alarm-cannot-fire",
-            "error",
+        yield rules.ALARM_CANNOT_FIRE.fault(
             f"A burn rate of {factor:.3g} on {about} needs {factor * slo.budget:.0%} of requests to fail, so a total "
             "outage will not fire it.",
-            f"Use at most {0.5 / slo.budget:.3g}, which is half the requests failing.",
+            fix=f"Use at most {0.5 / slo.budget:.3g}, which is half the requests failing.",
         )
     elif math.isclose(factor, usual, rel_tol=0.011) and not math.isclose(slo.minutes, _MONTH_MINUTES, rel_tol=0.04):
-        yield Fault(
-            "burn-threshold-mismatch",
-            "warning",
+        yield rules.BURN_THRESHOLD_MISMATCH.fault(
             f"A burn rate of {usual:g} is meant for 30 days, so on {about} it fires at the wrong share of the budget.",
-            f"Use a burn rate of {usual * slo.minutes / _MONTH_MINUTES:.4g}.",
+            fix=f"Use a burn rate of {usual * slo.minutes / _MONTH_MINUTES:.4g}.",
         )
     elif (
         factor < 0.98
         or share > (0.1 if minutes <= 60 else 0.2 if minutes <= 360 else 0.5)
         or (minutes == 60 and share < 0.005 and factor * slo.budget < 0.49)
     ):
-        yield Fault(
-            "burn-threshold-mismatch",
-            "warning",
+        yield rules.BURN_THRESHOLD_MISMATCH.fault(
             f"Its threshold is a burn rate of {factor:.3g} on {about}, so it fires at {share:.2%} of the budget in "
-            f"{span(minutes * 60)}. It may be meant for another goal.",
-            "Set the burn rate to the share of the budget times the period over the window: usually 2% in 1 h, 5% in "
-            "6 h, 10% in 3 days.",
+            f"{span(minutes * 60)}. It may be meant for another goal."
         )
 
 

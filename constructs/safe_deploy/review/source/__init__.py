@@ -25,14 +25,8 @@ def review_source(root: Path) -> list[Finding]:
             modules.append(_parse(file))
         except (OSError, SyntaxError, ValueError, RecursionError, MemoryError) as error:
             line = getattr(error, "lineno", None) or 1
-            findings.append(
-                Finding(
-                    *unchecked(f"it cannot be parsed: {error}", "Check it by hand."),
-                    f"{file.name}:{line}",
-                    str(file),
-                    line,
-                )
-            )
+            fault = unchecked(f"it cannot be parsed: {error}", "Check it by hand.")
+            findings.append(Finding.of(fault, f"{file.name}:{line}", str(file), line=line))
     program = Program(modules)
     for module in modules:
         faults = {
@@ -41,14 +35,14 @@ def review_source(root: Path) -> list[Finding]:
             for node, fault in check(program, module)
         }
         findings += [
-            Finding(
-                *fault,
+            Finding.of(
+                fault,
                 f"{module.file.name}:{line}",
                 str(module.file),
-                line,
-                acknowledged=_acknowledged(module, line, fault.rule),
+                line=line,
+                acknowledged=_acknowledged(module, line, fault.rule.id),
             )
-            for line, fault in sorted(faults)
+            for line, fault in sorted(faults, key=lambda each: (each[0], each[1].rule.id, each[1].message))
         ]
     return findings
 

@@ -3,7 +3,7 @@
 import ast
 import re
 
-from safe_deploy.review.findings import Fault
+from safe_deploy.review import rules
 from safe_deploy.review.source.program import Found, Module, Program
 
 # The keys of the response that tell of failures. The first is the one to recommend.
@@ -35,12 +35,9 @@ def check(program: Program, module: Module) -> Found:
         if _is_process_batch(program, module, call) and not _is_looked_at(module, call, ("batchItemFailures",)):
             yield (
                 call,
-                Fault(
-                    "batch-response-dropped",
-                    "error",
+                rules.BATCH_RESPONSE_DROPPED.fault(
                     "process_batch lists the records that failed, and this handler does not return that list. Without "
-                    "it Lambda deletes them all, unless the release's wrapper is there to put it back.",
-                    "Write return process_batch(...).",
+                    "it Lambda deletes them all, unless the release's wrapper is there to put it back."
                 ),
             )
         if not isinstance(call.func, ast.Attribute) or call.func.attr not in _FAILURE_KEYS:
@@ -53,12 +50,10 @@ def check(program: Program, module: Module) -> Found:
         if is_aws and not _is_looked_at(module, call, keys):
             yield (
                 call,
-                Fault(
-                    "batch-result-ignored",
-                    "error",
+                rules.BATCH_RESULT_IGNORED.fault(
                     f"{call.func.attr} succeeds even when some entries fail, and nothing here reads {keys[0]}, so "
                     "those will be lost silently.",
-                    f"Check {keys[0]} in the response, and send those entries again or raise.",
+                    fix=f"Check {keys[0]} in the response, and send those entries again or raise.",
                 ),
             )
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from safe_deploy.review.findings import Fault
+from safe_deploy.review.rules import Fault
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Found = Iterator[tuple[ast.expr | ast.stmt, Fault]]

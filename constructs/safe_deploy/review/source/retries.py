@@ -4,7 +4,8 @@ import ast
 import re
 from collections.abc import Iterator
 
-from safe_deploy.review.findings import Fault
+from safe_deploy.review import rules
+from safe_deploy.review.rules import Fault
 from safe_deploy.review.source import clients
 from safe_deploy.review.source.program import Found, Function, Module, Origin, Program, argument
 
@@ -75,12 +76,9 @@ def _inside(program: Program, module: Module, outer: ast.stmt) -> Found:
             if inner := "Another retry" if _retries(program, where, node) else _own_retries(program, origin, node):
                 yield (
                     site,
-                    Fault(
-                        "stacked-retries",
-                        "warning",
+                    rules.STACKED_RETRIES.fault(
                         f"{inner} runs inside the retry on line {outer.lineno}, so their attempts multiply when the "
-                        "dependency is down.",
-                        "Retry in one layer. For boto3, set retries={'total_max_attempts': 1}.",
+                        "dependency is down."
                     ),
                 )
             if (
@@ -137,13 +135,10 @@ def _is_write(module: Module, origin: Origin, call: ast.Call) -> bool:
 
 
 def _repeated_write(what: str) -> Fault:
-    return Fault(
-        "retried-write-without-key",
-        "warning",
+    return rules.RETRIED_WRITE_WITHOUT_KEY.fault(
         f"{what} repeats a write that has no idempotency key, or a new one each time, so a timeout after it succeeded "
         "will make it happen "
-        "twice.",
-        "Send a key that is the same on every attempt, or do not retry the write.",
+        "twice."
     )
 
 
@@ -154,12 +149,7 @@ def _settings(program: Program, module: Module, call: ast.Call) -> Found:
         if isinstance(attempts, int) and attempts > 0:
             yield (
                 call,
-                Fault(
-                    "max-attempts-off-by-one",
-                    "note",
-                    f"max_attempts of {attempts} makes {attempts + 1} calls.",
-                    "Use total_max_attempts, which counts the first.",
-                ),
+                rules.MAX_ATTEMPTS_OFF_BY_ONE.fault(f"max_attempts of {attempts} makes {attempts + 1} calls."),
             )
     elif re.fullmatch(r"(urllib3|requests)\.[\w.]*Retry", name):
         methods = "".join(ast.unparse(each.value) for each in call.keywords if each.arg == "allowed_methods")

@@ -2,7 +2,8 @@
 
 import ast
 
-from safe_deploy.review.findings import Fault
+from safe_deploy.review import rules
+from safe_deploy.review.rules import Fault
 from safe_deploy.review.source import clients
 from safe_deploy.review.source.program import Found, Module, Program, argument, is_given
 
@@ -17,11 +18,8 @@ _STANDARD = {
 
 def _unbounded(library: str) -> Fault:
     """A call that can wait for ever."""
-    return Fault(
-        "call-without-timeout",
-        "error",
-        f"This {library} call has no timeout, so a dependency that hangs will hold the function until Lambda kills it.",
-        "Pass a timeout well inside the function's own.",
+    return rules.CALL_WITHOUT_TIMEOUT.fault(
+        f"This {library} call has no timeout, so a dependency that hangs will hold the function until Lambda kills it."
     )
 
 
@@ -51,12 +49,11 @@ def check(program: Program, module: Module) -> Found:
             ):
                 yield (
                     call,
-                    Fault(
-                        "call-without-timeout",
-                        "warning",
+                    rules.CALL_WITHOUT_TIMEOUT.fault(
                         "This boto3 client waits 60 s to connect and 60 s to read, on each attempt, which outlasts "
                         "most functions.",
-                        "Pass config=Config(connect_timeout=..., read_timeout=...).",
+                        severity="warning",
+                        fix="Pass config=Config(connect_timeout=..., read_timeout=...).",
                     ),
                 )
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from safe_deploy.review.findings import Fault
+from safe_deploy.review.rules import Fault
 from safe_deploy.template import apis, delivery
 from safe_deploy.template.alarms import Alarm, Metric, alarms, by_dimension, readers, with_ancestors
 from safe_deploy.template.graph import Graph, index, once_per_graph

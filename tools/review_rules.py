@@ -1,0 +1,40 @@
+"""Write the reference of the review's rules from the registry."""
+
+from itertools import groupby
+from pathlib import Path
+
+from safe_deploy.review.rules import RULES, ReviewRule
+
+FILE = Path(__file__).parents[1] / "docs/review-rules.md"
+
+_INTRODUCTION = """\
+# Review rules
+
+<!-- Generated from constructs/safe_deploy/review/rules.py by `python -m tools.review_rules`. -->
+
+Where a rule has two severities, it is an error only when the template leaves no doubt. A finding often gives a more
+exact fix than this page.
+
+| Mark | Meaning |
+|---|---|
+| synth | [Every synth](review.md#at-every-synth) also runs it, on the resources of these constructs |
+| production | It is not asked of a [development stage](review.md#a-development-stage) |
+"""
+_HEAD = "| Rule | Severity | Marks | What it finds | Fix |\n|---|---|---|---|---|\n"
+
+
+def text() -> str:
+    """The page, with a table for each section."""
+    sections = groupby(RULES.values(), key=lambda rule: rule.section)
+    return _INTRODUCTION + "".join(f"\n## {title}\n\n{_HEAD}{''.join(map(_row, rules))}" for title, rules in sections)
+
+
+def _row(rule: ReviewRule) -> str:
+    severities = [each for each in ("error", "warning", "note") if each in (rule.severity, rule.other_severity)]
+    marks = [mark for mark, holds in (("synth", rule.at_synth), ("production", rule.production_only)) if holds]
+    fix = rule.fix.replace("<", r"\<").replace("*", r"\*")
+    return f"| `{rule.id}` | {', '.join(severities)} | {', '.join(marks)} | {rule.reason} | {fix} |\n"
+
+
+if __name__ == "__main__":
+    FILE.write_text(text(), "utf-8")
