@@ -6,8 +6,10 @@ stack whose synthesizer does the review, and a first one that takes both out of 
 them. Neither adds an artifact.
 """
 
+import gc
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -105,7 +107,8 @@ def _review(session: cdk.ISynthesisSession) -> None:
     folder = Path(session.outdir)
     session.assembly.build_assembly()
     try:
-        findings = review_at_synth(load_stage(folder))
+        with _collector_paused():
+            findings = review_at_synth(load_stage(folder))
     finally:
         (folder / "manifest.json").unlink()  # the CDK writes it again if the synth goes on
     for each in findings:
@@ -113,6 +116,18 @@ def _review(session: cdk.ISynthesisSession) -> None:
             print(f"cdk-safe-deploy: warning: {_line(each)}", file=sys.stderr)
     if errors := [_line(each) for each in findings if each.severity == "error"]:
         raise RuntimeError("\n  ".join(["cdk-safe-deploy stopped the synth:", *errors]))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Parsing templates makes Python search all of the CDK's objects for garbage, which doubles the review's time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _line(finding: Finding) -> str:

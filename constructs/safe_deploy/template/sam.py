@@ -1,7 +1,6 @@
 """Expand SAM's resources with SAM's own translator, offline."""
 
 import copy
-import logging
 from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -24,6 +23,8 @@ def expanded(template: dict[str, Any], parameters: Mapping[str, str], source: st
     if not any(each["Type"].startswith("AWS::Serverless::") for each in template["Resources"].values()):
         return template
     # Only a SAM template pays for these imports.
+    import logging
+
     from samtranslator.model.exceptions import InvalidDocumentException
     from samtranslator.parser.parser import Parser
     from samtranslator.translator.translator import Translator

@@ -76,6 +76,10 @@ class Resource:
     def _resolved(self) -> dict[str, Value]:
         return {}
 
+    @cached_property
+    def _attributes(self) -> dict[str, Value]:
+        return {}
+
     def __getitem__(self, key: str) -> Value:
         if key not in self._resolved:
             self._resolved[key] = Value(unknown(f"{self.id}'s own {key}"), key)  # what a circular reference sees
@@ -88,7 +92,9 @@ class Resource:
 
     def attribute(self, key: str) -> Value:
         """A resolved key beside `Properties`, such as `UpdatePolicy` or `Metadata`."""
-        return Value(self.stack.resolve(self.definition.get(key)), key)
+        if key not in self._attributes:
+            self._attributes[key] = Value(self.stack.resolve(self.definition.get(key)), key)
+        return self._attributes[key]
 
     def acknowledges(self, rule: str) -> str | None:
         """The reason given for accepting a finding of `rule`: in metadata, or through the CDK."""
@@ -252,6 +258,8 @@ class Stack:
 
     def _intrinsic(self, name: str, argument: Any) -> Any:
         match name, argument:
+            case "Ref", str(target):
+                return self._ref(target)
             case "Fn::If", [str(condition), if_true, if_false]:
                 holds = self.condition(condition)
                 return (
@@ -308,21 +316,25 @@ class Stack:
 
     def _ref(self, target: str) -> Any:
         if target.startswith("AWS::"):
-            return {
-                "AWS::AccountId": self.account,
-                "AWS::NoValue": None,
-                "AWS::Partition": self.partition,
-                "AWS::Region": self.region,
-                "AWS::StackId": f"arn:aws:cloudformation:{self.region}:{self.account}:stack/{self.name}/{self.key}",
-                "AWS::StackName": self.name,
-                "AWS::URLSuffix": "amazonaws.com",
-            }.get(target, unknown(target))
+            pseudo = self._pseudo_parameters()
+            return pseudo[target] if target in pseudo else unknown(target)
         parameter = self.section("Parameters").get(target)
         if isinstance(parameter, dict):
             return self._parameter(target, parameter)
         # While conditions are being decided there are no resources yet, and a condition may not refer to one.
         resource = self.resources.get(target) if "resources" in vars(self) else None
         return resource.ref() if resource else unknown(target)
+
+    def _pseudo_parameters(self) -> dict[str, str | None]:
+        return {
+            "AWS::AccountId": self.account,
+            "AWS::NoValue": None,
+            "AWS::Partition": self.partition,
+            "AWS::Region": self.region,
+            "AWS::StackId": f"arn:aws:cloudformation:{self.region}:{self.account}:stack/{self.name}/{self.key}",
+            "AWS::StackName": self.name,
+            "AWS::URLSuffix": "amazonaws.com",
+        }
 
     def _parameter(self, name: str, parameter: dict[str, Any]) -> Any:
         kind, value = str(parameter.get("Type")), self.parameters(name)
