@@ -13,6 +13,8 @@ from aws_cdk import (
     aws_scheduler as scheduler,
     aws_scheduler_targets as scheduler_targets,
     aws_sqs as sqs,
+    aws_stepfunctions as stepfunctions,
+    aws_stepfunctions_tasks as tasks,
 )
 
 from safe_deploy import Sli
@@ -38,6 +40,14 @@ TRIGGERS = {
         schedule=scheduler.ScheduleExpression.rate(seconds(60)),
         target=scheduler_targets.LambdaInvoke(target),
     ),
+    "task": lambda stack, target: stepfunctions.StateMachine(
+        stack,
+        "Flow",
+        definition_body=stepfunctions.DefinitionBody.from_chainable(
+            tasks.LambdaInvoke(stack, "Step", lambda_function=target)
+        ),
+    ),
+    "permission": lambda stack, target: target.add_permission("Theirs", principal=iam.AccountPrincipal("1" * 12)),
     "url": lambda stack, target: target.add_function_url(),
     "rule": lambda stack, target: events.Rule(
         stack, "Tick", schedule=events.Schedule.rate(seconds(60)), targets=[targets.LambdaFunction(target)]
@@ -51,7 +61,7 @@ def test_a_trigger_must_call_the_alias(kind):
     TRIGGERS[kind](bad, release(bad).function)
     TRIGGERS[kind](good, release(good).alias)
     assert template(good)
-    with pytest.raises(RuntimeError, match="calls Test/Fn directly"):
+    with pytest.raises(RuntimeError, match=r"calls Test/Fn around this alias.*Point it at the release's alias"):
         template(bad)
 
 
@@ -105,7 +115,7 @@ def test_a_role_may_get_its_logging_from_a_grant(stack):
 
 def test_a_trigger_on_another_alias_that_follows_each_version_is_refused(stack):
     TRIGGERS["api"](stack, release(stack).function.add_alias("prod"))
-    with pytest.raises(RuntimeError, match="calls Test/Fn/Aliasprod directly"):
+    with pytest.raises(RuntimeError, match=r"Test/Door.* calls Test/Fn around this alias"):
         template(stack)
 
 

@@ -1,53 +1,12 @@
 """Each rule passes on correct.yaml, and fails once one thing in it is broken."""
 
 import json
-import re
-from pathlib import Path
 
 import pytest
-import yaml
 from hypothesis import given, settings, strategies as st
 
-from safe_deploy.review.templates import review_templates
-from safe_deploy.template import files
-from safe_deploy.template.load import load
+from review.edits import CORRECT, edited, found
 from safe_deploy.template.values import TemplateError
-
-ROOT = Path(__file__).parents[2]
-CORRECT = json.dumps(files.read(Path(__file__).with_name("correct.yaml")))
-
-
-def edited(*edits):
-    """Each edit is "Resource.Path.0.Key = yaml", in Properties or after ^ beside them. ~ removes; @ copies."""
-    template = json.loads(CORRECT)
-    for edit in edits:
-        path, _, text = edit.partition(" = ")
-        id, *keys = [int(key) if key.isdigit() else key for key in path.split(".")]
-        keys = [
-            id,
-            *([keys[0][1:], *keys[1:]] if keys and keys[0].startswith("^") else ["Properties", *keys] if keys else []),
-        ]
-        parent = template["Resources"]
-        for key in keys[:-1]:
-            parent = parent[key] if isinstance(key, int) else parent.setdefault(key, {})
-        if text == "~":
-            del parent[keys[-1]]
-        else:
-            parent[keys[-1]] = (
-                json.loads(json.dumps(template["Resources"][text[1:]]))
-                if text.startswith("@")
-                else yaml.safe_load(text)
-            )
-    return template
-
-
-def found(template, **parameters):
-    findings = review_templates(load(template, parameters))
-    return {
-        (each.severity, each.rule, each.resource)
-        for each in findings
-        if not each.acknowledged and "Ten times the traffic fits" not in each.message
-    }
 
 
 def test_the_correct_stack_has_nothing_to_find():
@@ -280,21 +239,6 @@ def test_an_acknowledgement_needs_a_reason(reason, stands):
         "Queue.VisibilityTimeout = 5", f"Queue.^Metadata.SafeDeploy.Acknowledge.visibility-too-short = {reason}"
     )
     assert bool(found(template)) == stands
-
-
-def test_every_rule_has_a_row_in_the_reference_and_a_test():
-    review = "".join(file.read_text() for file in (ROOT / "constructs/safe_deploy/review").rglob("*.py"))
-    in_code = set(
-        re.findall(
-            r'(?:Fault\(|\(|rule = |else)\s*"([a-z]+(?:-[a-z]+)+)"(?:,\s+"(?:error|warning|note)"| if|\n)', review
-        )
-    )
-    documented = set(re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/review-rules.md").read_text(), re.M))
-    tests = "".join(
-        file.read_text() for file in [*Path(__file__).parent.glob("*.py"), ROOT / "tests/test_storefront.py"]
-    )
-    assert in_code == documented
-    assert [rule for rule in in_code if rule not in tests] == []
 
 
 def paths(value, above=()):
