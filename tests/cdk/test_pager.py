@@ -45,11 +45,13 @@ def test_emails_get_both_and_a_webhook_only_pages(stack):
     }
 
 
-def test_a_topic_that_nobody_hears_is_announced_unless_someone_subscribes_later(stack):
+def test_a_topic_that_nobody_hears_is_announced_unless_someone_subscribes_later(stack, capsys):
     pager = Pager(stack, "P")
     pager.ticket_topic.add_subscription(subscriptions.LambdaSubscription(function(stack)))
-    assert "Nobody subscribes to the page topic" in warnings(stack)
-    assert "ticket topic" not in warnings(stack)
+    assert resources(stack, "SNS::Topic")
+    (line,) = [each for each in capsys.readouterr().err.splitlines() if "cdk-safe-deploy" in each]
+    assert "[Test/P/Page] Nobody will hear a page" in line
+    assert "Pass emails or webhooks" in line
 
 
 def test_the_users_topics_are_opened_to_cloudwatch_without_displacing_the_default_policy(stack):
@@ -84,5 +86,5 @@ def test_a_separate_policy_that_shuts_cloudwatch_out_is_refused(stack):
     topic = sns.Topic(stack, "Mine")
     sns.TopicPolicy(stack, "Strict", topics=[topic], enforce_ssl=True)
     Pager(stack, "P", page_topic=topic)
-    with pytest.raises(RuntimeError, match="keeps alarms from publishing to Test/Mine"):
+    with pytest.raises(RuntimeError, match=r"\[Test/Mine\] .*sns:Publish in Test/Strict"):
         warnings(stack)

@@ -187,7 +187,7 @@ def test_a_second_live_alias_is_refused_by_name(stack):
     fn = function(stack)
     release(stack, fn)
     lambda_.Alias(Construct(stack, "Elsewhere"), "Live", alias_name="live", version=fn.current_version)
-    with pytest.raises(RuntimeError, match=r"Elsewhere/Live.* second alias"):
+    with pytest.raises(RuntimeError, match=r"Elsewhere/Live.* with the same name.* alias="):
         template(stack)
 
 
@@ -206,17 +206,17 @@ def lambda_errors(name):
 @pytest.mark.parametrize(
     ("metric", "options", "message"),
     [
-        (lambda api: api.rest_api.deployment_stage.metric_server_error(), {}, "refers to the alias"),
-        (lambda api: lambda_errors(api.alias.function_name), {}, "refers to the alias"),
-        (lambda api: api.release.version.metric_errors(), {}, "never gets data"),
-        (lambda api: lambda_errors(api.release.function.function_arn), {}, "never gets data"),
-        (lambda api: business_metric(), {"evaluation_periods": 15}, "over by then"),
+        (lambda api: api.rest_api.deployment_stage.metric_server_error(), {}, "Test/Mine ->.*must not refer to it"),
+        (lambda api: lambda_errors(api.alias.function_name), {}, "Test/Mine ->.*must not refer to it"),
+        (lambda api: api.release.version.metric_errors(), {}, r"\[Test/Mine\] .*never have data.*release\.metric"),
+        (lambda api: lambda_errors(api.release.function.function_arn), {}, r"\[Test/Mine\] .*never have data"),
+        (lambda api: business_metric(), {"evaluation_periods": 15}, "Test/Mine needs 15 periods"),
     ],
 )
 def test_a_users_alarm_that_cannot_work_is_refused_by_name(stack, metric, options, message):
     api = service(stack).add_api("Api", function=function(stack))
     api.release.add_alarm(alarm_on(stack, metric(api), **options))
-    with pytest.raises(RuntimeError, match=f"Test/Mine .*{message}"):
+    with pytest.raises(RuntimeError, match=message):
         template(stack)
 
 
@@ -229,7 +229,7 @@ def test_a_hook_may_know_our_url_but_not_the_stages():
         return template(stack)
 
     assert build(lambda api: api.url)
-    with pytest.raises(RuntimeError, match=r"Test/Probe .*refers to the alias"):
+    with pytest.raises(RuntimeError, match=r"Test/Probe -> .*must not refer to it"):
         build(lambda api: api.rest_api.url)
 
 

@@ -41,7 +41,7 @@ def test_every_alarm_that_reaches_a_person_says_what_who_and_where(stack):
 
 
 def test_names_and_alarms_stay_within_limits_whatever_the_ids():
-    stack = new_stack("S" * 128)
+    stack = new_stack("S" * 128, suppress_template_indentation=True)
     full(stack, "é (a) " + "x" * 150, owner="o" * 100, runbook="https://example.com/" + "r" * 380)
     full(stack, "é [a] " + "x" * 150)
     found = template(stack)
