@@ -182,7 +182,7 @@ def test_another_librarys_resources_are_taken_as_they_are(stack):
 def test_it_still_runs_after_a_synth_that_another_validation_stopped(stack):
     fn = release(stack).function
     iam.Policy(stack, "Unattached", force=True)
-    with pytest.raises(RuntimeError, match="Policy must be attached"):
+    with pytest.raises(RuntimeError, match="Test/Unattached"):
         template(stack)
     stack.node.try_remove_child("Unattached")
     fn.add_function_url()
