@@ -1,4 +1,7 @@
-"""The CodeDeploy hook of a release. It runs the checks, always reports, and never blocks a return."""
+"""The CodeDeploy hooks of a stack's releases. They run the checks, always report, and never block a known return.
+
+One function serves many releases. It learns what to check from the tags of the deployment's group, anew on each call.
+"""
 
 from __future__ import annotations
 
@@ -6,42 +9,62 @@ import json
 import logging
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import boto3
 from botocore.config import Config
 
+from safe_deploy_runtime import contract
 from safe_deploy_runtime.outcome import Call
 
 _REPORTING_SECONDS = 30  # kept back from the checks
 ROLLBACKS = ("codeDeployRollback", "CloudFormationRollback")
 
 _QUICK = Config(connect_timeout=2, read_timeout=5, retries={"mode": "standard", "total_max_attempts": 3})
+# Without CodeDeploy's answers not even a rollback can pass, so they get up to about two minutes each.
+_PATIENT = Config(connect_timeout=2, read_timeout=5, retries={"mode": "standard", "total_max_attempts": 8})
 
 _log = logging.getLogger(__name__)
+
+_Check = tuple[str, str, object]
+"""A check's name, the function that it calls and the payload."""
 
 
 class CheckFailedError(Exception):
     """The new version must not get traffic."""
 
 
-def handler(event: dict[str, str], context: Any) -> None:
-    """Tell CodeDeploy whether the deployment may go on."""
-    codedeploy = boto3.client("codedeploy", config=_QUICK)
+class _Release(NamedTuple):
+    """A deployment that is not known to be a return."""
+
+    tags: dict[str, str]
+    version_arn: str
+    is_known_forward: bool
+
+
+def before_traffic(event: dict[str, str], context: Any) -> None:
+    """Tell CodeDeploy whether the new version may get traffic."""
+    _judge(event, context, _checks_before)
+
+
+def after_traffic(event: dict[str, str], context: Any) -> None:
+    """Tell CodeDeploy whether the new version may keep it."""
+    _judge(event, context, _checks_after)
+
+
+def _judge(event: dict[str, str], context: Any, checks: Callable[[_Release, dict[str, str]], Iterator[_Check]]) -> None:
+    codedeploy = boto3.client("codedeploy", config=_PATIENT)
     passed = False
     try:
-        is_return = _is_return(codedeploy, event["DeploymentId"])
-        if is_return is False and "FREEZE_SLO" in os.environ:  # never in doubt, since it might be a return
-            _check_budget()
-        if not is_return:
-            for name, function, payload in _checks(event):
+        if release := _release(codedeploy, event["DeploymentId"], context.invoked_function_arn):
+            for name, function, payload in checks(release, event):
                 _check(name, function, payload, context.get_remaining_time_in_millis() / 1000 - _REPORTING_SECONDS)
         passed = True
     except Exception:
-        _log.exception("the release is stopped")
+        _log.exception("the deployment %s is stopped", event["DeploymentId"])
     # A user's hook may have reported already, as CodeDeploy hooks usually do. Its verdict then stands.
     with suppress(codedeploy.exceptions.LifecycleEventAlreadyCompletedException):
         codedeploy.put_lifecycle_event_hook_execution_status(
@@ -51,31 +74,87 @@ def handler(event: dict[str, str], context: Any) -> None:
         )
 
 
-def _is_return(codedeploy: Any, deployment_id: str) -> bool | None:
-    """Whether traffic is going back to an older version. None if that cannot be learned."""
+def _release(codedeploy: Any, deployment_id: str, hook_arn: str) -> _Release | None:
+    """What is being released, or None if CodeDeploy says that it is a return. It raises if neither can be learned."""
     try:
-        if codedeploy.get_deployment(deploymentId=deployment_id)["deploymentInfo"].get("creator") in ROLLBACKS:
-            return True
+        deployment = codedeploy.get_deployment(deploymentId=deployment_id)["deploymentInfo"]
     except Exception:
-        _log.warning("cannot read who started the deployment", exc_info=True)
+        _log.warning("cannot read the deployment", exc_info=True)
+        deployment = {}
+    if deployment.get("creator") in ROLLBACKS:
+        return None
+    versions = _versions(codedeploy, deployment_id)
+    if versions and versions[1] < versions[0]:
+        return None
+    if not deployment:
+        raise CheckFailedError("the deployment cannot be read, so its checks are unknown")
+    _, partition, _, region, account, *_ = hook_arn.split(":")
+    group = f"{deployment['applicationName']}/{deployment['deploymentGroupName']}"
+    tags = _tags(codedeploy, f"arn:{partition}:codedeploy:{region}:{account}:deploymentgroup:{group}")
+    if contract.VERSION_TAG not in tags:
+        raise CheckFailedError(f"the group {group} has lost its tag {contract.VERSION_TAG}, so its checks are unknown")
+    if versions is None:
+        return _Release(tags, tags[contract.VERSION_TAG], is_known_forward=False)
+    # A deployment that was started by hand may be of another version than the template's.
+    function = tags[contract.VERSION_TAG].rpartition(":")[0]
+    return _Release(tags, f"{function}:{versions[1]}", is_known_forward=versions[1] > versions[0])
+
+
+def _versions(codedeploy: Any, deployment_id: str) -> tuple[int, int] | None:
+    """The version that traffic leaves and the one that it goes to. CodeDeploy may not say before traffic moves."""
     try:
-        if os.environ["WHEN"] == "BeforeTraffic":
-            # CodeDeploy may not know the versions yet, but the alias has not moved, and the template names its goal.
-            function, _, version = os.environ["VERSION_ARN"].rpartition(":")
-            alias = boto3.client("lambda", config=_QUICK).get_alias(FunctionName=function, Name="live")
-            return alias["FunctionVersion"].isdecimal() and int(version) <= int(alias["FunctionVersion"])
         target_id = codedeploy.list_deployment_targets(deploymentId=deployment_id)["targetIds"][0]
         target = codedeploy.get_deployment_target(deploymentId=deployment_id, targetId=target_id)
         versions = target["deploymentTarget"]["lambdaTarget"]["lambdaFunctionInfo"]
-        return int(versions["targetVersion"]) < int(versions["currentVersion"])
+        return int(versions["currentVersion"]), int(versions["targetVersion"])
+    except Exception as error:
+        _log.warning("CodeDeploy does not name the deployment's versions: %r", error)
+        return None
+
+
+def _tags(codedeploy: Any, arn: str) -> dict[str, str]:
+    pages = [codedeploy.list_tags_for_resource(ResourceArn=arn)]
+    while token := pages[-1].get("NextToken"):  # boto3 has no paginator for this call
+        pages.append(codedeploy.list_tags_for_resource(ResourceArn=arn, NextToken=token))
+    return {tag["Key"]: tag.get("Value", "") for page in pages for tag in page.get("Tags", [])}
+
+
+def _checks_before(release: _Release, event: dict[str, str]) -> Iterator[_Check]:
+    tags, version_arn = release.tags, release.version_arn
+    is_forward = release.is_known_forward or _is_newer_than_live(version_arn)
+    if is_forward is False:
+        return
+    if is_forward and contract.FREEZE_SLO_TAG in tags:  # never in doubt, since it might be a return
+        _check_budget(tags)
+    if contract.IMPORT_CHECK_TAG in tags:
+        yield "importing the handler", version_arn, {"safe-deploy": "ping"}
+    if contract.SMOKE_EVENTS_TAG in tags:
+        file = Path(os.environ["LAMBDA_TASK_ROOT"], tags[contract.SMOKE_EVENTS_TAG])
+        for position, smoke_event in enumerate(json.loads(file.read_bytes())):
+            yield f"smoke_events[{position}]", version_arn, smoke_event
+    if contract.BEFORE_HOOK_TAG in tags:
+        yield "your hook", tags[contract.BEFORE_HOOK_TAG], {**event, "VersionArn": version_arn}
+
+
+def _checks_after(release: _Release, event: dict[str, str]) -> Iterator[_Check]:
+    if contract.AFTER_HOOK_TAG in release.tags:
+        yield "your hook", release.tags[contract.AFTER_HOOK_TAG], {**event, "VersionArn": release.version_arn}
+
+
+def _is_newer_than_live(version_arn: str) -> bool | None:
+    """Whether it is newer than the version of the alias, which has not moved yet. None if that cannot be learned."""
+    function, _, version = version_arn.rpartition(":")
+    try:
+        alias = boto3.client("lambda", config=_QUICK).get_alias(FunctionName=function, Name=contract.ALIAS)
+        return not alias["FunctionVersion"].isdecimal() or int(version) > int(alias["FunctionVersion"])
     except Exception:
         _log.warning("cannot tell whether this is a rollback, so the checks run", exc_info=True)
         return None
 
 
-def _check_budget() -> None:
+def _check_budget(tags: dict[str, str]) -> None:
     """Refuse, with the figures, while too little of the error budget is left, or if that cannot be read."""
-    least, slo = float(os.environ["FREEZE_BELOW"]), os.environ["FREEZE_SLO"]
+    least, slo = float(tags[contract.FREEZE_BELOW_TAG]), tags[contract.FREEZE_SLO_TAG]
     reply = boto3.client("application-signals", config=_QUICK).batch_get_service_level_objective_budget_report(
         Timestamp=time.time(), SloIds=[slo]
     )
@@ -90,22 +169,11 @@ def _check_budget() -> None:
         )
         _log.error(problem)
         boto3.client("sns", config=_QUICK).publish(
-            TopicArn=os.environ["FREEZE_TOPIC"], Subject="A release was refused: error budget freeze", Message=problem
+            TopicArn=tags[contract.FREEZE_TOPIC_TAG],
+            Subject="A release was refused: error budget freeze",
+            Message=problem,
         )
         raise CheckFailedError(problem)
-
-
-def _checks(event: dict[str, str]) -> Iterator[tuple[str, str, object]]:
-    """Each check's name, the function that it calls and the payload."""
-    version_arn = os.environ["VERSION_ARN"]
-    if "PING" in os.environ:
-        yield "importing the handler", version_arn, {"safe-deploy": "ping"}
-    if "SMOKE_EVENTS" in os.environ:
-        smoke_events = json.loads(Path(os.environ["LAMBDA_TASK_ROOT"], os.environ["SMOKE_EVENTS"]).read_bytes())
-        for position, smoke_event in enumerate(smoke_events):
-            yield f"smoke_events[{position}]", version_arn, smoke_event
-    if "USER_HOOK" in os.environ:
-        yield "your hook", os.environ["USER_HOOK"], {**event, "VersionArn": version_arn}
 
 
 def _check(name: str, function: str, payload: object, seconds_left: float) -> None:
