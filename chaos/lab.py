@@ -14,8 +14,8 @@ from urllib.parse import urlsplit
 from chaos.relay import Relay
 from demo.emulator import running
 from demo.providers import Provider, provider
+from safe_deploy_runtime import contract
 from safe_deploy_runtime.messages import from_sqs
-from safe_deploy_runtime.queue_settings import variable_for
 from safe_deploy_runtime.testing import FakeContext
 
 Handler = Callable[[Any, Any], Any]
@@ -103,7 +103,8 @@ def describe(name: str, queue: str, **more: Any) -> None:
     """Tell the handlers of a queue, as `WorkQueue` does. Other queues in `more` are given by their URLs."""
     base_url, _, main = queue.rpartition("/")
     settings = {key: value.rpartition("/")[2] if isinstance(value, str) else value for key, value in more.items()}
-    os.environ[variable_for(name)] = json.dumps({"base_url": f"{base_url}/", "queues": [main], **settings})
+    variable = contract.variable_name(contract.QUEUE_PREFIX, name)
+    os.environ[variable] = json.dumps({"base_url": f"{base_url}/", "queues": [main], **settings})
 
 
 def order_event(key: str) -> dict[str, Any]:
@@ -153,9 +154,9 @@ def open_lab() -> Iterator[Lab]:
                 BillingMode="PAY_PER_REQUEST",
             )
         os.environ.update(
+            {contract.IDEMPOTENCY_TABLE: "placed"},
             AWS_ENDPOINT_URL_DYNAMODB=database.url,
             TABLE_NAME="orders",
-            SAFE_DEPLOY_IDEMPOTENCY_TABLE="placed",
             PAYMENTS_URL=payments.url,
             RECOMMENDATIONS_URL=suggestions.url,
             POWERTOOLS_LOG_LEVEL="CRITICAL",

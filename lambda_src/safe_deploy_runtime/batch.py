@@ -14,7 +14,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import safe_deploy_runtime as kit  # kit.log loads on first use, which keeps Powertools out of a healthy cold start
-from safe_deploy_runtime import deadlines, deliveries, messages, queue_settings, sli
+from safe_deploy_runtime import contract, deadlines, deliveries, messages, queue_settings, sli, traces
 from safe_deploy_runtime.deliveries import Delivery
 from safe_deploy_runtime.entrypoints import Context, lambda_deadline
 from safe_deploy_runtime.messages import Record
@@ -101,13 +101,13 @@ class Batch:
         for each in batch:
             if settings.expire_after and self._age(each) > settings.expire_after:
                 self._gone.add(each.id)
-                self._counts["Expired"] += 1
+                self._counts[contract.EXPIRED] += 1
                 self._count_first_attempt(each, is_late=True)
             elif not self._is_side_queue and (queue := self._side_queue_for(each)):
                 leaving.setdefault(queue, []).append(each)
         for queue, movers in leaving.items():
             moved = deliveries.move(self._sqs, settings.url(queue), movers)
-            self._counts["Moved"] += len(moved)
+            self._counts[contract.MOVED] += len(moved)
             self._gone |= moved
 
     def _side_queue_for(self, each: Delivery) -> str | None:
@@ -148,7 +148,7 @@ class Batch:
             self._count_first_attempt(each, is_late=self._age(each) > (self._settings.freshness or 0))
             started = clock.now()
             try:
-                with sli.tracing(system.get("AWSTraceHeader")):
+                with traces.tracing(system.get("AWSTraceHeader")):
                     finished(handle(messages.as_first_sent(each.record, each.history.id)))
             except Exception as error:
                 kit.log.exception("message %s failed", each.history.id)
@@ -169,8 +169,8 @@ class Batch:
     def _count_first_attempt(self, each: Delivery, is_late: bool) -> None:
         # A tenant's excess waits by design, and must not spend everyone's budget.
         if self._settings.freshness and self._queue != self._settings.spillover and not each.history.was_attempted:
-            self._counts["FirstAttempts"] += 1
-            self._counts["Late"] += is_late
+            self._counts[contract.FIRST_ATTEMPTS] += 1
+            self._counts[contract.LATE] += is_late
 
     def _after_failure(self, failed: list[tuple[Delivery, Exception]]) -> None:
         """Dead-letter last attempts with their error, and delay the rest. SQS does both by itself if this cannot."""
@@ -191,9 +191,11 @@ class Batch:
     def _publish(self) -> None:
         if not any(self._counts.values()):
             return
-        names = ["Expired", "Moved", *(["FirstAttempts", "Late"] if self._settings.freshness else [])]
+        names = [contract.EXPIRED, contract.MOVED]
+        if self._settings.freshness:
+            names += [contract.FIRST_ATTEMPTS, contract.LATE]
         directive = {
-            "Namespace": "SafeDeploy",
+            "Namespace": contract.NAMESPACE,
             "Dimensions": [["QueueName"]],
             "Metrics": [{"Name": name, "Unit": "Count"} for name in names],
         }

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import safe_deploy_runtime as kit  # kit.log loads on first use, which keeps Powertools out of a healthy cold start
-from safe_deploy_runtime import batch_writes, deadlines, messages, sli
+from safe_deploy_runtime import batch_writes, deadlines, messages, traces
 from safe_deploy_runtime.errors import PartialFailureError
 from safe_deploy_runtime.messages import History, Record
 
@@ -76,7 +76,7 @@ def _copy(
     sqs: Any, queue_url: str, originals: Sequence[Delivery], entry_of: Callable[[Delivery], dict[str, Any] | None]
 ) -> set[str]:
     # Without a trace of its own, SQS would give a copy the invocation's, and Lambda would take copies for a loop.
-    trace = {"MessageSystemAttributes": messages.traced(f"Root={sli.trace_id()}")} if sli.trace_id() else {}
+    trace = {"MessageSystemAttributes": messages.traced(f"Root={traces.trace_id()}")} if traces.trace_id() else {}
     entries = {each.id: trace | entry for each in originals if (entry := entry_of(each))}
     try:
         batch_writes.send_messages(sqs, queue_url, entries.values())

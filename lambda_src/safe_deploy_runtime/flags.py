@@ -9,17 +9,11 @@ import threading
 from functools import cached_property
 from typing import Any
 
-from safe_deploy_runtime import deadlines
+from safe_deploy_runtime import contract, deadlines
 from safe_deploy_runtime.retries import apart, once
-from safe_deploy_runtime.variables import variable_name
 
 _POLL_SECONDS = 15  # the shortest that AppConfig allows
 _READ_SECONDS = 1
-
-
-def variable_for(name: str) -> str:
-    """The variable for the flags that were added under the construct id `name`."""
-    return variable_name("SAFE_DEPLOY_FLAGS_", name)
 
 
 class Flags:
@@ -27,13 +21,14 @@ class Flags:
 
     def __init__(self, name: str, *, client: Any = None) -> None:
         self._name, self._given_client = name, client
+        self._variable = contract.variable_name(contract.FLAGS_PREFIX, name)
         self._lock, self._read_at = threading.Lock(), -math.inf
         self._tokens: dict[str, str] = {}
         self._documents: dict[str, Any] = {}
 
     def enabled(self, flag: str) -> bool:
         """Whether it is on. While AppConfig is unreachable the last answer stands; before the first, it is off."""
-        if variable_for(self._name) not in os.environ:
+        if self._variable not in os.environ:
             raise ValueError(f"this function has not been given the flags {self._name!r}. Call grant_read on them.")
         self._refresh()
         is_live = "kill" in self._documents and flag not in self._documents["kill"]
@@ -68,7 +63,7 @@ class Flags:
             self._tokens.pop(part, None)
             or (
                 client.start_configuration_session(
-                    ApplicationIdentifier=os.environ[variable_for(self._name)],
+                    ApplicationIdentifier=os.environ[self._variable],
                     EnvironmentIdentifier=part,
                     ConfigurationProfileIdentifier=part,
                     RequiredMinimumPollIntervalInSeconds=_POLL_SECONDS,

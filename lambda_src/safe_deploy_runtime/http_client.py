@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlencode, urlsplit
 
 import urllib3
 
-from safe_deploy_runtime import deadlines, sli
+from safe_deploy_runtime import deadlines, traces
 from safe_deploy_runtime.errors import RejectedError, TransientError, UnavailableError, check_positive
 from safe_deploy_runtime.retries import retry
 from safe_deploy_runtime.sockets import hanging_up, pool_manager
@@ -91,7 +91,7 @@ class Http:
         ours = {
             "Content-Type": json is not None and "application/json",
             "Idempotency-Key": idempotency_key,
-            "X-Amzn-Trace-Id": sli.trace_header(),
+            "X-Amzn-Trace-Id": traces.trace_header(),
         }
         sent = {name.title(): value for name, value in {**ours, **self._headers, **(headers or {})}.items() if value}
         for name, value in sent.items():

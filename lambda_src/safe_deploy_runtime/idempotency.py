@@ -17,13 +17,11 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 import safe_deploy_runtime as kit  # kit.log loads on first use, which keeps Powertools out of a healthy cold start
-from safe_deploy_runtime import aws, deadlines
+from safe_deploy_runtime import aws, contract, deadlines
 from safe_deploy_runtime.errors import InProgressError, KeyReusedError, RequestError, check_positive
 from safe_deploy_runtime.repeating import repeating
 from safe_deploy_runtime.retries import apart, retry
 from safe_deploy_runtime.unfinished import finished
-
-TABLE_VARIABLE = "SAFE_DEPLOY_IDEMPOTENCY_TABLE"
 
 _LEASE_SECONDS = 60.0  # outside Lambda, where nothing says when the work must have ended
 _LONGEST_RESULT = 400_000  # of an item's 409,600 bytes
@@ -61,7 +59,7 @@ class Idempotency:
             raise ValueError(
                 f"key={key!r}: pass a string that is the same on each attempt, and includes who is calling."
             )
-        table_name = self._table_name or os.environ.get(TABLE_VARIABLE)
+        table_name = self._table_name or os.environ.get(contract.IDEMPOTENCY_TABLE)
         if not table_name:
             raise ValueError(
                 "there is no idempotency table: grant a safe_deploy.IdempotencyTable to this function, or pass "

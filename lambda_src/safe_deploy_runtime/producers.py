@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from safe_deploy_runtime import deadlines, messages, queue_settings, sli
+from safe_deploy_runtime import deadlines, messages, queue_settings, traces
 from safe_deploy_runtime.errors import OverloadedError, RequestError
 from safe_deploy_runtime.retries import once
 
@@ -68,7 +68,7 @@ class Producer:
             "MessageAttributes": {
                 name: {"DataType": "String", "StringValue": value} for name, value in (attributes or {}).items()
             },
-            "MessageSystemAttributes": messages.traced(sli.trace_header()),
+            "MessageSystemAttributes": messages.traced(traces.trace_header()),
         }
         sent = self._sqs.send_message(
             QueueUrl=settings.url(queue), MessageBody=body, **{name: value for name, value in optional.items() if value}

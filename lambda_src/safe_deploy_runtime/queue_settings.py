@@ -8,9 +8,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from safe_deploy_runtime.variables import variable_name
-
-PREFIX = "SAFE_DEPLOY_QUEUE_"
+from safe_deploy_runtime import contract
 
 
 class QueueSettings(NamedTuple):
@@ -36,21 +34,17 @@ class QueueSettings(NamedTuple):
         return self.base_url + queue
 
 
-def variable_for(name: str) -> str:
-    """The variable for the queue that was added under the construct id `name`."""
-    return variable_name(PREFIX, name)
-
-
 def named(name: str) -> QueueSettings:
     """The settings of the queue that was added as `name`."""
-    if variable_for(name) not in os.environ:
+    variable = contract.variable_name(contract.QUEUE_PREFIX, name)
+    if variable not in os.environ:
         raise ValueError(f"this function has not been given the queue {name!r}. Call grant_send(function) on it.")
-    return _parsed(os.environ[variable_for(name)])
+    return _parsed(os.environ[variable])
 
 
 def owning(queue: str) -> QueueSettings:
     """The settings that cover the queue with this physical name, or the defaults."""
-    found = (_parsed(os.environ[name]) for name in os.environ if name.startswith(PREFIX))
+    found = (_parsed(os.environ[name]) for name in os.environ if name.startswith(contract.QUEUE_PREFIX))
     return next((each for each in found if queue in (*each.queues, each.backlog, each.spillover)), QueueSettings())
 
 

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import os
-from contextvars import ContextVar
-
 _MOST_OPERATIONS = 50  # each one is billed as metrics of its own
 
 _operations: set[str] = set()
@@ -25,7 +22,6 @@ class Notes:
 
 # Lambda gives a process one call at a time, so the notes are shared with any thread that the handler starts.
 current: Notes | None = None
-_trace: ContextVar[str | None] = ContextVar("trace", default=None)
 
 
 def operation(name: str) -> None:
@@ -53,33 +49,3 @@ def note(name: str, value: object) -> None:
     """Record a property. The line's own fields win over it."""
     if notes := current:
         notes.properties[name] = str(value)[:256]
-
-
-class tracing:  # noqa: N801 (it reads as a function; contextlib would add to every cold start)
-    """Within this block, calls and messages carry a record's trace header instead of the invocation's."""
-
-    def __init__(self, header: str | None) -> None:
-        self._header = header
-
-    def __enter__(self) -> None:
-        self._token = _trace.set(self._header)
-
-    def __exit__(self, *error: object) -> None:
-        _trace.reset(self._token)
-
-
-def trace_header() -> str:
-    """The X-Ray header of the current record or invocation.
-
-    Its `Lineage` is always the invocation's, since Lambda stops a loop by the calls that it counts there.
-    """
-    own, records = os.environ.get("_X_AMZN_TRACE_ID", ""), _trace.get()
-    if not (own and records):
-        return records or own
-    lineage = [part for part in own.split(";") if part.startswith("Lineage=")]
-    return ";".join([*(part for part in records.split(";") if not part.startswith("Lineage=")), *lineage])
-
-
-def trace_id() -> str:
-    """The id in it."""
-    return trace_header().partition("Root=")[2].partition(";")[0]

@@ -12,7 +12,8 @@ import os
 import sys
 import time
 
-from safe_deploy_runtime import sli
+from safe_deploy_runtime import contract, sli
+from safe_deploy_runtime.contract import DURATION, FAILURES, REQUESTS, SLOW
 from safe_deploy_runtime.outcome import Call
 
 _PING = {"safe-deploy": "ping"}
@@ -20,26 +21,26 @@ _RAISED = object()
 _LARGEST_ANSWER = 6_291_556
 
 _VERSION = os.environ.get("AWS_LAMBDA_FUNCTION_VERSION", "$LATEST")
-_SLOW_MS = float(os.environ["SAFE_DEPLOY_SLOW_MS"])
+_SLOW_MS = float(os.environ[contract.SLOW_MS])
 
 # Everything that is the same on each call is encoded once. No field of it can hold a percent sign.
 # It starts with a line end, as a logged traceback may have none, and CloudWatch would not see the metrics after it.
 _LINE = (
-    '\n{"_aws":{"Timestamp":%d,"CloudWatchMetrics":[{"Namespace":"SafeDeploy",'
+    f'\n{{"_aws":{{"Timestamp":%d,"CloudWatchMetrics":[{{"Namespace":"{contract.NAMESPACE}",'
     '"Dimensions":[["FunctionName"],["FunctionName","ExecutedVersion"]%s],'
-    '"Metrics":[{"Name":"Requests","Unit":"Count"},{"Name":"Failures","Unit":"Count"},'
-    '{"Name":"Slow","Unit":"Count"},{"Name":"Duration","Unit":"Milliseconds"}]}]},%s'
+    f'"Metrics":[{{"Name":"{REQUESTS}","Unit":"Count"}},{{"Name":"{FAILURES}","Unit":"Count"}},'
+    f'{{"Name":"{SLOW}","Unit":"Count"}},{{"Name":"{DURATION}","Unit":"Milliseconds"}}]}}]}},%s'
     f'"FunctionName":{json.dumps(os.environ.get("AWS_LAMBDA_FUNCTION_NAME"))},"ExecutedVersion":"{_VERSION}",'
-    '"Requests":%d,"Failures":%d,"Slow":%d,"Duration":%.3f}\n'
+    f'"{REQUESTS}":%d,"{FAILURES}":%d,"{SLOW}":%d,"{DURATION}":%.3f}}\n'
 )
-_OWN_FIELDS = ("_aws", "FunctionName", "ExecutedVersion", "Operation", "Requests", "Failures", "Slow", "Duration")
+_OWN_FIELDS = ("_aws", "FunctionName", "ExecutedVersion", "Operation", REQUESTS, FAILURES, SLOW, DURATION)
 
 _stdout = sys.stdout  # taken before the real handler can redirect it
 # An answer is judged as Lambda's runtime client will write it. Any other host gets the standard library's JSON.
 _to_json = getattr(sys.modules.get("awslambdaric.lambda_runtime_marshaller"), "to_json", json.dumps)
 
 # Loaded at import, as Lambda would: init keeps its CPU boost, and a broken bundle fails before any call.
-_module, _, _name = os.environ["SAFE_DEPLOY_HANDLER"].rpartition(".")
+_module, _, _name = os.environ[contract.HANDLER].rpartition(".")
 _handler = getattr(importlib.import_module(_module.replace("/", ".")), _name)
 if not callable(_handler):
     raise TypeError(f"the handler {_module}.{_name} is not callable")
@@ -52,7 +53,7 @@ def handler(event: object, context: object) -> object:
     if qualifier.isdigit() and event == _PING:
         return _PING
     # Smoke events, console tests and other aliases are not the traffic that the release is judged on.
-    is_judged = qualifier in ("live", "") and _VERSION != "$LATEST"
+    is_judged = qualifier in (contract.ALIAS, "") and _VERSION != "$LATEST"
 
     call, notes = Call(event), sli.Notes()
     sli.current, started = notes, time.perf_counter()
@@ -108,7 +109,8 @@ def _report(call: Call, notes: sli.Notes, started: float, result: object) -> Non
         failures = requests if answer is _RAISED else max(call.failures(answer) - returned, 0) + notes.failures
         failures, slow = min(failures, requests), requests if duration > _SLOW_MS else 0
         properties = {name: value for name, value in notes.properties.items() if name not in _OWN_FIELDS}
-        properties.update(TraceId=sli.trace_id(), **({"Operation": notes.operation} if notes.operation else {}))
+        trace_id = os.environ.get("_X_AMZN_TRACE_ID", "").partition("Root=")[2].partition(";")[0]
+        properties.update(TraceId=trace_id, **({"Operation": notes.operation} if notes.operation else {}))
         by_operation = ',["FunctionName","Operation"]' if notes.operation else ""
         _stdout.write(
             _LINE

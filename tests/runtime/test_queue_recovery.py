@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 
 from fake_sqs import Crash, FakeSqs
-from safe_deploy_runtime import Producer, batch, consume, deadline, heartbeat, sli
+from safe_deploy_runtime import Producer, batch, consume, deadline, heartbeat, traces
 from safe_deploy_runtime.errors import OverloadedError, UnavailableError
 
 ATTRIBUTES = {"kind": {"DataType": "Binary.x", "BinaryValue": b"\xff"}, "n": {"DataType": "Number", "StringValue": "1"}}
@@ -58,7 +58,7 @@ def test_an_old_message_steps_aside_whole_and_is_late_once(configure, clock, cap
     (moved,) = sqs.queues["backlog"].values()
     note = {"SafeDeploy.Moved": {"DataType": "String", "StringValue": "1800000000000,0"}}
     assert (moved.entry["MessageAttributes"], moved.entry["MessageGroupId"]) == (ATTRIBUTES | note, "a")
-    sqs.poll("backlog", lambda record: seen.append(sli.trace_id()))
+    sqs.poll("backlog", lambda record: seen.append(traces.trace_id()))
     assert seen == ["new", "1-abc"]
     assert counts(capsys) == {"FirstAttempts": 2, "Late": 1, "Moved": 1, "Expired": 0}
 

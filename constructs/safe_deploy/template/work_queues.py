@@ -6,7 +6,8 @@ from contextlib import suppress
 from safe_deploy.template.graph import Graph, once_per_graph
 from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError
-from safe_deploy_runtime.queue_settings import PREFIX, QueueSettings
+from safe_deploy_runtime.contract import QUEUE_PREFIX
+from safe_deploy_runtime.queue_settings import QueueSettings
 
 
 @once_per_graph
@@ -22,7 +23,7 @@ def work_queues(graph: Graph) -> list[QueueSettings]:
 def told_to(function: Resource) -> list[QueueSettings]:
     """Those in one function's environment."""
     variables = function["Environment"]["Variables"].pairs()
-    return [found for name, value in variables if name.startswith(PREFIX) and (found := _parsed(value.symbol))]
+    return [found for name, value in variables if name.startswith(QUEUE_PREFIX) and (found := _parsed(value.symbol))]
 
 
 def _parsed(text: str) -> QueueSettings | None:
