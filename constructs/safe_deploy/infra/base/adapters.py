@@ -1,7 +1,7 @@
-"""Small adapters between the CDK and this library."""
+"""Small adapters between the CDK and this library. Calls to Node are most of what a synth costs, so some remember."""
 
-from collections.abc import Callable, Iterator
-from functools import wraps
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 import aws_cdk as cdk
@@ -11,9 +11,15 @@ from constructs import Construct, IConstruct, Node
 from safe_deploy.model import options
 
 T = TypeVar("T")
+R = TypeVar("R")
 C = TypeVar("C", bound=Construct)
 
-REGION, STACK_NAME = cdk.Aws.REGION, cdk.Aws.STACK_NAME
+ACCOUNT, PARTITION, REGION, STACK_NAME = cdk.Aws.ACCOUNT_ID, cdk.Aws.PARTITION, cdk.Aws.REGION, cdk.Aws.STACK_NAME
+
+
+def remembered(read: Callable[[T], R]) -> Callable[[T], R]:
+    """`functools.cache`, which keeps the argument's type."""
+    return cache(read)
 
 
 def seconds(option: str, value: cdk.Duration, low: float, high: float) -> float:
@@ -27,33 +33,21 @@ def seconds(option: str, value: cdk.Duration, low: float, high: float) -> float:
     return amount
 
 
-def identity(construct: Any) -> str:
-    """What tells constructs apart. `is` will not do: each time Node returns one, it is a new Python object."""
-    return str(construct.__jsii_ref__.ref)
-
-
-def same(a: Any, b: Any) -> bool:
-    """Whether two constructs are one."""
-    return identity(a) == identity(b)
-
-
-def remembered(read: Callable[[Any], T]) -> Callable[[Any], T]:
-    """Cache a fact that never changes about a construct. Calls to Node are most of what a synth costs."""
-    known: dict[str, T] = {}
-
-    @wraps(read)
-    def cached(construct: Any) -> T:
-        if (key := identity(construct)) not in known:
-            known[key] = read(construct)
-        return known[key]
-
-    return cached
-
-
 @remembered
 def node_of(construct: IConstruct) -> Node:
     """`construct.node`."""
     return construct.node
+
+
+@remembered
+def path_of(construct: IConstruct) -> str:
+    """`construct.node.path`."""
+    return node_of(construct).path
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether two constructs are one. A construct that Node made is a new Python object each time it is returned."""
+    return a is b or path_of(a) == path_of(b)
 
 
 @remembered
@@ -67,7 +61,7 @@ def stage_of(stack: cdk.Stack) -> cdk.Stage:
     """The stage or app that `stack` is in."""
     stage = cdk.Stage.of(stack)
     if stage is None:
-        raise ValueError(f"{stack.node.path} must be inside an aws_cdk.App")
+        raise ValueError(f"{path_of(stack)} must be inside an aws_cdk.App")
     return stage
 
 
@@ -80,32 +74,22 @@ def resource_of(construct: IConstruct, kind: type[C]) -> C:
     """The CloudFormation resource of a construct that the app defines."""
     resource = _default_child(construct)
     if not isinstance(resource, kind):
-        raise TypeError(f"{construct.node.path} has no {kind.__name__}")
+        raise TypeError(f"{path_of(construct)} has no {kind.__name__}")
     return resource
 
 
-def logical_id(resource: cdk.CfnElement) -> str:
+def logical_id(resource: cdk.CfnElement, stack: cdk.Stack) -> str:
     """The resource's logical id as it stands now."""
-    return str(stack_of(resource).resolve(resource.logical_id))
+    return str(stack.resolve(resource.logical_id))
 
 
 def properties(resource: cdk.CfnResource) -> dict[str, Any]:
-    """The resource's resolved properties, under camelCase names."""
-    return dict(stack_of(resource).resolve(resource._cfn_properties) or {})
-
-
-def references(value: object) -> Iterator[str]:
-    """The logical ids that a resolved value refers to."""
-    if isinstance(value, list):
-        for each in value:
-            yield from references(each)
-    elif isinstance(value, dict):
-        if "Ref" in value:
-            yield value["Ref"]
-        elif "Fn::GetAtt" in value:
-            yield value["Fn::GetAtt"][0]
-        else:
-            yield from references(list(value.values()))
+    """The resource's properties under camelCase names, unresolved and without overrides."""
+    if not hasattr(resource, "inspect"):
+        # A custom resource offers them only through this, which the CDK publishes for subclasses.
+        return dict(resource._cfn_properties)
+    resource.inspect(inspector := cdk.TreeInspector())
+    return dict(inspector.attributes["aws:cdk:cloudformation:props"])
 
 
 def singleton(scope: Construct, id: str, create: Callable[[Construct, str], C]) -> C:
@@ -114,23 +98,29 @@ def singleton(scope: Construct, id: str, create: Callable[[Construct, str], C]) 
     return existing or create(scope, id)
 
 
-def declare_traffic(resource: cdk.CfnResource, expected_rpm: float | None) -> None:
-    """Record the expected traffic in the template, for the tools that read it."""
-    if expected_rpm is not None:
-        resource.add_metadata("SafeDeploy", {"ExpectedRpm": expected_rpm})
+def describe(resource: cdk.CfnResource, **facts: object) -> None:
+    """Record facts in the template for the tools that read it. None is left out, and a second call replaces them."""
+    if known := {name: value for name, value in facts.items() if value is not None}:
+        resource.add_metadata("SafeDeploy", known)
+
+
+def allow(actions: Sequence[str], *resources: str) -> dict[str, object]:
+    """A policy statement, as plain JSON."""
+    return {"Effect": "Allow", "Action": _one_or_all(actions), "Resource": _one_or_all(resources)}
+
+
+def _one_or_all(values: Sequence[str]) -> object:
+    return values[0] if len(values) == 1 else list(values)
+
+
+def document(*statements: object) -> dict[str, object]:
+    """A policy document, as plain JSON."""
+    return {"Version": "2012-10-17", "Statement": list(statements)}
 
 
 def acknowledge(resource: IConstruct, reasons: dict[str, str]) -> None:
     """Acknowledge cdk-nag findings by exact id. Pass the resource itself, since children inherit them."""
     cdk.Validations.of(resource).acknowledge(*(cdk.Acknowledgment(id=id, reason=why) for id, why in reasons.items()))
-
-
-def is_acknowledged(construct: IConstruct, rule: str) -> bool:
-    """Whether the user has acknowledged `rule` on `construct`, or on anything that holds it."""
-    key = cdk.Validations.ACKNOWLEDGED_RULES_METADATA_KEY
-    return any(
-        entry.type == key and rule in entry.data for scope in construct.node.scopes for entry in scope.node.metadata
-    )
 
 
 def warn(construct: IConstruct, id: str, message: str) -> None:
@@ -139,15 +129,13 @@ def warn(construct: IConstruct, id: str, message: str) -> None:
 
 
 @jsii.implements(cdk.IAspect)
-class _Once:
-    def __init__(self, action: Callable[[], None]) -> None:
+class BeforeSynth:
+    """Runs `action` once the user has finished changing the construct that `resource` belongs to."""
+
+    def __init__(self, resource: cdk.CfnResource, action: Callable[[], None]) -> None:
         self._pending = [action]
+        cdk.Aspects.of(resource).add(self, priority=cdk.AspectPriority.MUTATING)
 
     def visit(self, node: IConstruct) -> None:
         while self._pending:
             self._pending.pop()()
-
-
-def before_synth(resource: cdk.CfnResource, action: Callable[[], None]) -> None:
-    """Run `action` once the user has finished changing the construct that `resource` belongs to."""
-    cdk.Aspects.of(resource).add(_Once(action), priority=cdk.AspectPriority.MUTATING)
