@@ -10,6 +10,7 @@ from safe_deploy.drill.series import Data, Level, Sample, Samples
 from safe_deploy.drill.targets import Callee, Dimensions, Door, Target
 from safe_deploy.drill.timeline import Array, Timeline
 from safe_deploy.template.alarms import Metric
+from safe_deploy_runtime import contract
 
 Published = dict[Metric, Data]
 
@@ -131,7 +132,7 @@ class Publisher:
             operation = [(name | {"Operation": callee.operation}, everything)] if callee.operation else []
             groups.append(
                 (
-                    "SafeDeploy",
+                    contract.NAMESPACE,
                     self._wrapper(callee.slow_ms),
                     [(name, everything), (name | version, newest), *operation],
                 )
@@ -152,10 +153,12 @@ class Publisher:
             return lambda end, calls: None if end in ("hang", "import", "throttle") else value(end, calls)
 
         return {
-            "Requests": printed(lambda end, calls: calls.batch),
-            "Failures": printed(lambda end, calls: {"error": calls.errors_per_call, "crash": calls.batch}.get(end, 0)),
-            "Slow": printed(lambda end, calls: calls.batch * (self._milliseconds(end) > threshold_ms)),
-            "Duration": printed(lambda end, _: self._milliseconds(end)),
+            contract.REQUESTS: printed(lambda end, calls: calls.batch),
+            contract.FAILURES: printed(
+                lambda end, calls: {"error": calls.errors_per_call, "crash": calls.batch}.get(end, 0)
+            ),
+            contract.SLOW: printed(lambda end, calls: calls.batch * (self._milliseconds(end) > threshold_ms)),
+            contract.DURATION: printed(lambda end, _: self._milliseconds(end)),
         }
 
     def _running(self, calls: list[Calls]) -> Array:

@@ -1,6 +1,6 @@
 """Simulate a deployment: hooks, traffic steps, alarms and rollback."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,7 @@ from safe_deploy.drill.outcome import Notification, Outcome
 from safe_deploy.drill.publishers import Published
 from safe_deploy.drill.scene import Scene, share
 from safe_deploy.drill.timeline import Array
-from safe_deploy.template import announcements, functions
+from safe_deploy.template import announcements, hooks
 from safe_deploy.template.alarms import Alarm
 from safe_deploy.template.functions import AliasRelease, Shift
 from safe_deploy.template.rollouts import AnyRelease, ContainerRelease, FlagRelease
@@ -35,11 +35,11 @@ def simulate(scene: Scene, release: AnyRelease, incident: incidents.Release) -> 
         to_new = timeline.random.binomial(calls, weight)
         return scene.draw(to_new, new_rates), scene.draw(calls - to_new, old_rates)
 
-    notes = list(_unmodelled_hooks(release)) if isinstance(release, AliasRelease) else []
+    notes = list(_hook_notes(release)) if isinstance(release, AliasRelease) else []
     guarded = not isinstance(release, AliasRelease) or bool(scene.target.callee and scene.target.callee.alias)
     planned = _weights(shift if guarded else Shift(100, 0), timeline.starts)
     new, old = split(planned)
-    is_refused = (incident.fault == "import" and _imports_first(release)) or _is_frozen(release, incident)
+    is_refused = _is_refused(release, incident)
     if not guarded:
         notes.append("Its trigger calls the function directly, so the new code gets all of this traffic at once.")
         stop = np.full(timeline.runs, np.inf)
@@ -122,30 +122,22 @@ def _firing(release: AnyRelease, alarm: Alarm | None, during: CloudWatch, before
     return firing
 
 
-def _is_frozen(release: AnyRelease, incident: incidents.Release) -> bool:
-    if not isinstance(release, AliasRelease) or (below := announcements.freeze_below(release)) is None:
-        return False
-    return incident.budget_left < below or announcements.freeze_is_stuck(release)
-
-
-def _imports_first(release: AnyRelease) -> bool:
-    """Whether a version that cannot start is stopped before it gets traffic."""
+def _is_refused(release: AnyRelease, incident: incidents.Release) -> bool:
+    """Whether the new version is stopped before it gets traffic."""
+    cannot_start = incident.fault == "import"
     if not isinstance(release, AliasRelease):
-        return isinstance(release, ContainerRelease) and release.stops_if_tasks_cannot_start
-    hook = release.hook("Before")
-    if hook is None or hook["Handler"].symbol != functions.HOOK:
-        return False
-    calls = functions.variable(hook, "PING") or functions.variable(hook, "SMOKE_EVENTS")
-    return bool(calls) and functions.variable(hook, "VERSION_ARN").symbol.endswith(f":{release.version}")
+        return cannot_start and isinstance(release, ContainerRelease) and release.stops_if_tasks_cannot_start
+    checks = hooks.checks(release)
+    if checks.freeze and (incident.budget_left < checks.freeze.below or announcements.freeze_is_stuck(release)):
+        return True
+    return (cannot_start and checks.calls_new_version) or bool(hooks.why_all_are_refused(release))
 
 
-def _unmodelled_hooks(release: AliasRelease) -> list[str]:
-    notes = []
-    for when in ("Before", "After"):
-        hook = release.hook(when)
-        ours = hook and hook["Handler"].symbol == functions.HOOK
-        if hook and ours and functions.variable(hook, "SMOKE_EVENTS"):
-            notes.append("Smoke events are not modelled: they are taken to pass, unless the bundle cannot load.")
-        if functions.variable(hook, "USER_HOOK") if hook and ours else release.policy[f"{when}AllowTrafficHook"]:
-            notes.append(f"What the {when}AllowTraffic hook checks is not modelled: it is taken to catch nothing.")
-    return notes
+def _hook_notes(release: AliasRelease) -> Iterator[str]:
+    checks = hooks.checks(release)
+    if reason := hooks.why_all_are_refused(release):
+        yield f"Every release is refused, since {reason}."
+    if checks.has_smoke_events:
+        yield "Smoke events are not modelled: they are taken to pass, unless the bundle cannot load."
+    for when in checks.user_hooks:
+        yield f"What the {when}AllowTraffic hook checks is not modelled: it is taken to catch nothing."

@@ -8,10 +8,11 @@ from safe_deploy.drill.incidents import Backlog, Fault, Incident, Outage, Releas
 from safe_deploy.drill.targets import Target
 from safe_deploy.template import announcements, functions
 from safe_deploy.template.rollouts import ContainerRelease, FlagRelease
+from safe_deploy_runtime import contract
 
 Expectation = Literal["rollback", "no rollback", "page", "page or ticket", "quiet"]
 
-_TIMINGS = ("Latency", "IntegrationLatency", "TargetResponseTime", "Duration", "Slow", "UrlRequestLatency")
+_TIMINGS = ("Latency", "IntegrationLatency", "TargetResponseTime", "Duration", contract.SLOW, "UrlRequestLatency")
 _DAY = 1440
 
 

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from safe_deploy.template.evaluation import Array as Array
+from safe_deploy_runtime import contract
 
-SOURCES = ("AWS/Lambda", "SafeDeploy", "AWS/ApiGateway", "AWS/ApplicationELB", "AWS/SQS", "other")
+SOURCES = ("AWS/Lambda", contract.NAMESPACE, "AWS/ApiGateway", "AWS/ApplicationELB", "AWS/SQS", "other")
 LONGEST_DELAY = 3
 
 Delay = int | Mapping[str, int] | None

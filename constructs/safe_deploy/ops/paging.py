@@ -8,6 +8,7 @@ from typing import Any, Literal
 from safe_deploy.ops.alarms import deployed_alarms
 from safe_deploy.ops.session import Session
 from safe_deploy.template.graph import Graph
+from safe_deploy_runtime import contract
 
 Kind = Literal["composite", "metric"]
 """The two kinds of alarm send different messages, and a receiver may take only one."""
@@ -59,7 +60,7 @@ def _fire_and_recover(session: Session, topic: str, kind: Kind) -> list[str]:
         cloudwatch.put_metric_alarm(
             AlarmName=cause,
             AlarmDescription=_WORDS,
-            Namespace="SafeDeploy",
+            Namespace=contract.NAMESPACE,
             MetricName="TestPage",
             Statistic="Sum",
             Period=60,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from safe_deploy.template import functions
+from safe_deploy.template import hooks
 from safe_deploy.template.functions import AliasRelease
 from safe_deploy.template.roles import role_allows
 from safe_deploy.template.stack import Resource
@@ -23,15 +23,14 @@ def stop_notices(release: AliasRelease) -> Iterator[tuple[Resource, str | None]]
 
 def freeze_below(release: AliasRelease) -> float | None:
     """The share of the budget under which its hook refuses a release, if it has a freeze."""
-    hook = release.hook("Before")
-    return (
-        functions.variable(hook, "FREEZE_BELOW").number() if hook and functions.variable(hook, "FREEZE_SLO") else None
-    )
+    freeze = hooks.checks(release).freeze
+    return freeze.below if freeze else None
 
 
 def freeze_is_stuck(release: AliasRelease) -> bool:
     """Whether the hook may not read the budget, and so refuses every release."""
-    hook = release.hook("Before")
-    if hook is None or freeze_below(release) is None:
+    hook, freeze = release.hook("Before"), hooks.checks(release).freeze
+    if hook is None or freeze is None:
         return False
-    return not role_allows(release.graph, hook["Role"].symbol, _REPORT, hook)
+    # Releases share the role, so leave to read another's SLO is not enough.
+    return not role_allows(release.graph, hook["Role"].symbol, _REPORT, hook, on=freeze.slo)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from safe_deploy.template.functions import variable
 from safe_deploy.template.stack import Resource
+from safe_deploy_runtime import contract
 
 _MOST_BYTES = 1_000_000
 
@@ -25,7 +26,7 @@ def handler_source(function: Resource) -> str:
     if inline := function["Code"]["ZipFile"].symbol:
         return inline
     folder = code_folder(function)
-    module = (variable(function, "SAFE_DEPLOY_HANDLER").symbol or function["Handler"].symbol).rpartition(".")[0]
+    module = (variable(function, contract.HANDLER).symbol or function["Handler"].symbol).rpartition(".")[0]
     if folder is None or not re.fullmatch(r"[\w-]+([./][\w-]+){0,20}", module[:200]):
         return ""
     files = [folder / f"{module[:200].replace('.', '/')}.{suffix}" for suffix in ("py", "js", "mjs", "cjs", "ts", "rb")]

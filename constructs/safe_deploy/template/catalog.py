@@ -12,6 +12,7 @@ from safe_deploy.template.identity import SHORT_NAME
 from safe_deploy.template.slos import slos
 from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError, is_unknown
+from safe_deploy_runtime import contract
 
 _FUNCTION = "FunctionName; FunctionName Resource; FunctionName Resource ExecutedVersion; "
 _TARGET = (
@@ -72,11 +73,11 @@ _PUBLISHED = [
         "HTTPCode_ELB_502_Count HTTPCode_ELB_503_Count HTTPCode_ELB_504_Count",
         "LoadBalancer; LoadBalancer AvailabilityZone",
     ),
-    ("SafeDeploy", "FirstAttempts Late Expired Moved", "QueueName"),
+    (contract.NAMESPACE, f"{contract.FIRST_ATTEMPTS} {contract.LATE} {contract.EXPIRED} {contract.MOVED}", "QueueName"),
     ("AWS/DynamoDB", "SystemErrors ThrottledRequests", "TableName Operation"),
     (
-        "SafeDeploy",
-        "Requests Failures Slow Duration",
+        contract.NAMESPACE,
+        f"{contract.REQUESTS} {contract.FAILURES} {contract.SLOW} {contract.DURATION}",
         "FunctionName; FunctionName ExecutedVersion; FunctionName Operation",
     ),
 ]
@@ -114,7 +115,9 @@ def why_absent(graph: Graph, metric: Metric, near: Resource) -> str | None:
         return _burn_rate(graph, dict(metric.dimensions), near)
     if namespace != _NAMESPACES.get(namespace.lower(), namespace):
         return f"the namespace is spelt {_NAMESPACES[namespace.lower()]}"
-    for dimension, value in metric.dimensions if namespace.startswith("AWS/") or namespace == "SafeDeploy" else ():
+    for dimension, value in (
+        metric.dimensions if namespace.startswith("AWS/") or namespace == contract.NAMESPACE else ()
+    ):
         if dimension in _PLAIN_NAMES and (
             value.startswith(("arn:", "https://")) or (dimension == "FunctionName" and ":" in value)
         ):
@@ -149,7 +152,7 @@ def _wrong_values(graph: Graph, metric: Metric, near: Resource) -> Iterator[str]
     if metric.namespace == "AWS/ApiGateway":
         yield from _wrong_api(graph, metric, near)
     function = find_function(graph, dimensions.get("FunctionName", ""), near)
-    if metric.namespace == "SafeDeploy" and function and not prints_metrics(function):
+    if metric.namespace == contract.NAMESPACE and function and not prints_metrics(function):
         yield f"{function.title} does not print the wrapper's metrics"
     if metric.namespace == "AWS/Lambda" and "Resource" in dimensions and not is_unknown(dimensions["Resource"]):
         name, _, qualifier = dimensions["Resource"].partition(":")

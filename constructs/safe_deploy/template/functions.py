@@ -11,9 +11,9 @@ from safe_deploy.template.graph import Graph, index, once_per_graph
 from safe_deploy.template.identity import split_function
 from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError, Value
+from safe_deploy_runtime import contract
 
-WRAPPER = "safe_deploy_runtime.wrapper.handler"
-HOOK = "safe_deploy_runtime.hook.handler"
+WRAPPER = contract.WRAPPER_HANDLER
 
 TriggerKind = Literal["rest", "http", "alb", "url", "queue", "stream", "async", "other"]
 

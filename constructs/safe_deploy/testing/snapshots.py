@@ -5,12 +5,14 @@ import re
 from collections.abc import Mapping
 from typing import Any, Protocol
 
+from safe_deploy_runtime import contract
+
 # CDK ends the logical ids of these with a hash of their content.
 _HASHED_TYPES = ("AWS::Lambda::Version", "AWS::ApiGateway::Deployment")
 _EXPORTED_VERSION = re.compile(r"(CurrentVersion[0-9A-F]{8})[0-9a-f]{32}(Version|FunctionArn|)[0-9A-F]{8}")
 _ASSET_FILE = re.compile(r"[0-9a-f]{64}(?=\.\w+$)")
 _ASSET_IMAGE = re.compile(r"(?<=:)[0-9a-f]{64}$")
-_MASKED_KEYS = {"SAFE_DEPLOY_RELEASE": "<release>", "ZipFile": "<code>"}
+_MASKED_KEYS = {contract.RELEASE: "<release>", "ZipFile": "<code>"}
 
 
 class _Template(Protocol):
