@@ -31,6 +31,7 @@ def test_it_follows_alarms_across_stages_and_stacks(assembly, capsys):
     assert queue["name"].startswith("Prod/Outer/Inner/")
     assert queue["incidents"][1]["notified"][0]["topic"] == "Prod/Shared/Pager/Ticket"
     assert queue["notes"] == []
+    assert (queue["stack"], queue["resource"].partition("/")[0]) == ("Prod-Outer", "Inner")
 
 
 def test_names_stay_text_in_the_terminal_and_on_a_page_that_loads_nothing(assembly, capsys, tmp_path):

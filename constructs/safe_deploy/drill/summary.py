@@ -7,6 +7,7 @@ import numpy as np
 
 from safe_deploy.drill.outcome import chance, typical
 from safe_deploy.drill.verdicts import Report, Result, TargetReport
+from safe_deploy.template.stack import Resource
 
 
 def summarize(report: Report) -> dict[str, Any]:
@@ -20,7 +21,13 @@ def summarize(report: Report) -> dict[str, Any]:
         "targets": [_target(each) for each in report.targets],
         "blind": [{"name": name, "reason": why} for name, why in report.blind.items()],
         "not_modelled": [{"name": name, "reason": why} for name, why in (report.skipped | unmodelled).items()],
+        "development": [{"name": each.title, **_place(each)} for each in report.development],
     }
+
+
+def _place(resource: Resource) -> dict[str, str]:
+    """A nested stack gets its name only when it is deployed, so a resource is placed under the root."""
+    return {"stack": resource.stack.root.name, "resource": resource.address}
 
 
 def _target(report: TargetReport) -> dict[str, Any]:
@@ -28,8 +35,7 @@ def _target(report: TargetReport) -> dict[str, Any]:
     return {
         "kind": target.kind,
         "name": target.name,
-        "stack": target.resource.stack.name,
-        "resource": target.resource.id,
+        **_place(target.resource),
         "rpm": float(f"{report.rpm:.4g}"),
         "traffic": report.traffic_source,
         "incidents": [_incident(result, target.kind) for result in report.results],

@@ -7,6 +7,7 @@ from typing import Literal
 from safe_deploy.template import apis, functions
 from safe_deploy.template.alarms import Metric, by_dimension, readers, with_ancestors
 from safe_deploy.template.catalog import why_absent
+from safe_deploy.template.development import is_development
 from safe_deploy.template.functions import AliasRelease, Trigger
 from safe_deploy.template.graph import Graph
 from safe_deploy.template.queues import Queue
@@ -14,6 +15,7 @@ from safe_deploy.template.rollouts import AnyRelease, ContainerRelease, FlagRele
 from safe_deploy.template.slos import TemplateSlo, declared_rpm, slos
 from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError
+from safe_deploy_runtime import contract
 
 Dimensions = frozenset[tuple[str, str]]
 
@@ -65,7 +67,7 @@ class Target:
 
 
 def find_targets(graph: Graph) -> tuple[list[Target], dict[str, str]]:
-    """The targets, and the reasons why others cannot be modelled, by name."""
+    """The targets, and the reasons why others cannot be modelled, by name. A development stage has neither."""
     finders = [
         *((release.alias, _release_targets(graph, release)) for release in functions.releases(graph).values()),
         *((slo.resource, _slo_target(graph, slo)) for slo in slos(graph).values()),
@@ -76,12 +78,16 @@ def find_targets(graph: Graph) -> tuple[list[Target], dict[str, str]]:
     targets: list[Target] = []
     skipped = {}
     for resource, finder in finders:
+        if is_development(resource) and resource not in functions.releases(graph):
+            continue
         try:
             targets += finder
         except UnresolvedError as error:
             skipped[resource.title] = str(error)
     covered = {each for target in targets if target.slo and target.door for each in target.door.dimension_sets}
     for resource in graph.of_type(apis.REST, apis.HTTP, apis.BALANCER):
+        if is_development(resource):
+            continue
         try:
             targets += _alarmed_door(graph, resource, covered)
         except UnresolvedError as error:
@@ -161,8 +167,8 @@ def _through(graph: Graph, target: Target, trigger: Trigger) -> Target:
 
 
 def _callee(function: Resource, alias: str = "", version: str = "") -> Callee:
-    wrapped = functions.prints_metrics(function) and alias == "live"  # the wrapper counts no other calls
-    slow_ms = functions.variable(function, "SAFE_DEPLOY_SLOW_MS").number() if wrapped else None
+    wrapped = functions.prints_metrics(function) and alias == contract.ALIAS  # the wrapper counts no other calls
+    slow_ms = functions.variable(function, contract.SLOW_MS).number() if wrapped else None
     return Callee(function.name, alias, version, functions.timeout(function), slow_ms)
 
 
@@ -227,10 +233,10 @@ def _slo_target(graph: Graph, slo: TemplateSlo) -> Iterator[Target]:
             door=replace(door, dimension_sets=door.dimension_sets | own),
             callee=_behind(graph, resource) if resource else None,
         )
-    elif first.namespace in ("AWS/Lambda", "SafeDeploy") and "FunctionName" in dimensions:
+    elif first.namespace in ("AWS/Lambda", contract.NAMESPACE) and "FunctionName" in dimensions:
         function = functions.find_function(graph, dimensions["FunctionName"], slo.resource)
         qualifier = dimensions.get("Resource", "").partition(":")[2] or (
-            "live" if first.namespace == "SafeDeploy" else ""
+            contract.ALIAS if first.namespace == contract.NAMESPACE else ""
         )
         callee = _called_by(graph, function, qualifier) if function else Callee(dimensions["FunctionName"], qualifier)
         callee = replace(callee, operation=dimensions.get("Operation", ""))
@@ -257,7 +263,9 @@ def _queue_target(graph: Graph, resource: Resource) -> Iterator[Target]:
     queue, consumers = Queue(graph, resource), functions.triggers(graph, resource)
     target = Target("queue", resource.title.removesuffix("/Queue"), resource, queue=queue, rpm=declared_rpm(resource))
     if consumers:
-        first = consumers[0]
+        first = next((each for each in consumers if not is_development(each.resource)), None)
+        if first is None:
+            return
         if not first.resource["Enabled"].flag(True):
             raise UnresolvedError(f"{first.resource.title} is disabled, so nothing consumes it")
         callee = _called_by(graph, first.function, first.qualifier)

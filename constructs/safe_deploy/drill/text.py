@@ -56,8 +56,25 @@ def remarks(incident: dict[str, Any]) -> list[str]:
     return [each for each in found if each]
 
 
+def is_only_development(summary: dict[str, Any]) -> bool:
+    """Whether it found a development stage, and nothing else."""
+    return bool(summary["development"]) and summary["passed"] and not summary["targets"]
+
+
+def development(summary: dict[str, Any]) -> list[str]:
+    """A sentence for each stack that holds a development stage."""
+    names: dict[str, list[str]] = {}
+    for each in summary["development"]:
+        names.setdefault(each["stack"], []).append(each["name"])
+    return [
+        f"Development stage in {stack}, with nothing to prove: {', '.join(found)}." for stack, found in names.items()
+    ]
+
+
 def conclusion(summary: dict[str, Any]) -> str:
     """The count of each verdict."""
+    if is_only_development(summary):
+        return "This is a development stage. It has no canary, alarm or SLO on purpose, so nothing was drilled."
     verdicts = Counter(incident["verdict"] for target in summary["targets"] for incident in target["incidents"])
     counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common()) or "none"
     ending = (
@@ -65,6 +82,8 @@ def conclusion(summary: dict[str, Any]) -> str:
         if summary["passed"]
         else "FAILED: a protection is blind, blocks every release, or could not be checked."
     )
+    if summary["development"]:
+        ending += " The development stage was not drilled."
     return f"{verdicts.total()} incidents, with {summary['runs']} runs each: {counts}. {ending}"
 
 
@@ -79,7 +98,7 @@ def render(summary: dict[str, Any]) -> list[str]:
         lines += [*(f"  Note: {note}" for note in target["notes"]), ""]
     for title, key in (("BLIND", "blind"), ("Not modelled", "not_modelled")):
         lines += [f"{title}: {each['name']}: {each['reason']}." for each in summary[key]]
-    return [*lines, conclusion(summary)]
+    return [*lines, *development(summary), conclusion(summary)]
 
 
 def _notified(incident: dict[str, Any]) -> list[str]:

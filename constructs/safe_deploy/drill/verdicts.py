@@ -17,8 +17,10 @@ from safe_deploy.drill.traffic import Traffic
 from safe_deploy.template import delivery, functions
 from safe_deploy.template.alarms import Alarm, alarms
 from safe_deploy.template.catalog import why_empty
+from safe_deploy.template.development import development_resources
 from safe_deploy.template.graph import Graph
 from safe_deploy.template.slos import TemplateSlo, slos
+from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import TemplateError, UnresolvedError
 
 Verdict = Literal["ok", "thin", "weak", "noisy", "unchecked", "blocked", "blind"]
@@ -70,6 +72,8 @@ class Report:
     """Alarms and SLOs that read a metric which never has data."""
     skipped: dict[str, str] = field(default_factory=dict)
     """Targets that cannot be modelled."""
+    development: list[Resource] = field(default_factory=list)
+    """The resources of development stages, which have nothing to prove."""
 
     @property
     def fails(self) -> bool:
@@ -80,9 +84,10 @@ class Report:
 def drill(graph: Graph, traffic: Traffic | None, settings: Settings) -> Report:
     """Drill every release, SLO and queue, at `traffic` or else at what each declares."""
     targets, skipped = find_targets(graph)
-    if not targets and not skipped:
+    development = development_resources(graph)
+    if not (targets or skipped or development):
         raise TemplateError("there is nothing to drill: the input has no release, SLO, alarmed API or consumed queue.")
-    report = Report(settings, blind=dict(_without_data(graph)), skipped=skipped)
+    report = Report(settings, blind=dict(_without_data(graph)), skipped=skipped, development=development)
     for target in targets:
         try:
             declared = engine.declared_traffic(graph, target)

@@ -14,6 +14,7 @@ from safe_deploy.drill.timeline import Delay
 from safe_deploy.drill.traffic import Traffic
 from safe_deploy.drill.traffic_file import read_traffic
 from safe_deploy.model.options import OptionError
+from safe_deploy.template.development import development_resources
 from safe_deploy.template.load import load
 
 
@@ -80,6 +81,8 @@ class Drill:
         matches = [each for each in of_kind if plain in each.name.replace("/", "") or plain in each.resource.id]
         if len(matches) != 1:
             unusable = "".join(f" {name} cannot be modelled: {why}." for name, why in skipped.items())
+            if development_resources(self._graph):
+                unusable += " A development stage has nothing to prove, so it offers none."
             choices = ", ".join(each.name for each in matches or of_kind) or "none"
             raise OptionError("target", wanted, f"it must match exactly one {kind}. There are: {choices}.{unusable}")
         return matches[0]
