@@ -65,7 +65,7 @@ class Cloud:
             raise client.exceptions.from_code(answer)({"Error": {"Code": answer, "Message": "no"}}, operation)
         if answer:
             validate_parameters(answer, model.output_shape)
-        return answer
+        return answer | {"ResponseMetadata": {"HTTPHeaders": {}}}
 
     def pretend_deployed(self, source, status="UPDATE_COMPLETE"):
         """Answer for CloudFormation about a template or assembly that the emulator cannot host. Returns its graph."""

@@ -110,6 +110,20 @@ def test_a_deployment_that_did_nothing_is_passed_over(shop, cloud, command, idle
     assert (command("rollback", shop.stack, "--yes")[0], shop.serving()) == (0, "3")
 
 
+def test_a_new_group_that_saw_one_release_goes_back_one_version_and_no_further(shop, cloud, command):
+    script_history(cloud, ("3", "4"))
+    assert (command("rollback", shop.stack, "--yes")[0], shop.serving()) == (0, "3")
+    code, said = command("rollback", shop.stack, "--yes")
+    assert (code, shop.serving(), "an upgrade may have replaced" in said) == (2, "3", True)
+
+
+def test_prune_deletes_nothing_while_the_version_to_go_back_to_is_unknown(shop, cloud, command):
+    script_history(cloud)
+    code, said = command("prune", shop.stack, "--keep", "1", "--yes")
+    assert (code, len(shop.versions()), "Prune after the next release" in said) == (2, 4, True)
+    assert command("prune", shop.stack, "--yes", "--format", "json") == (0, {"deleted": []})
+
+
 def test_a_history_that_cannot_be_read_deletes_nothing(shop, cloud, command):
     script_history(cloud, "AccessDeniedException")
     assert (command("prune", shop.stack, "--keep", "1", "--yes")[0], len(shop.versions())) == (2, 4)

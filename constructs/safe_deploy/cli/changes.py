@@ -42,10 +42,14 @@ def _abort(arguments: argparse.Namespace, session: "Session", graph: "Graph") ->
     from safe_deploy.ops.rollouts import under_way
     from safe_deploy.ops.session import OpsError, plain_errors
     from safe_deploy.ops.stacks import choose
+    from safe_deploy.template.development import is_only_development
 
     found = [each for each in under_way(session, graph) if not each.is_return]
     if not found:
-        report(arguments, {"stopped": []}, ["No rollout is under way. For one that has finished, use rollback."])
+        hint = "For one that has finished, use rollback."
+        if is_only_development(graph):
+            hint = "This is a development stage, where a change takes effect at once."
+        report(arguments, {"stopped": []}, [f"No rollout is under way. {hint}"])
         return FOUND_SOMETHING
     chosen = (
         [choose("rollout", arguments.rollout, found, lambda each: [each.name, *each.other_names])]
@@ -70,14 +74,11 @@ def _abort(arguments: argparse.Namespace, session: "Session", graph: "Graph") ->
 
 def _release(arguments: argparse.Namespace, graph: "Graph") -> "AliasRelease":
     from safe_deploy.ops.rollback import check_is_settled
-    from safe_deploy.ops.rollouts import names
-    from safe_deploy.ops.stacks import choose
-    from safe_deploy.template.functions import releases
+    from safe_deploy.ops.rollouts import release_named
 
     for stack in graph.stacks:
         check_is_settled(stack)
-    found = list(releases(graph).values())
-    return choose("released function", arguments.function, found, names)
+    return release_named(graph, arguments.function)
 
 
 def _rollback(arguments: argparse.Namespace, session: "Session", graph: "Graph") -> int:
@@ -122,9 +123,12 @@ def _kill(arguments: argparse.Namespace, session: "Session", graph: "Graph") -> 
 def _test_page(arguments: argparse.Namespace, session: "Session", graph: "Graph") -> int:
     from safe_deploy.ops import paging
     from safe_deploy.ops.session import OpsError
+    from safe_deploy.template.development import is_only_development
 
     severity = "ticket" if arguments.ticket else "page"
     paths = paging.paths(session, graph, severity)
+    if not paths and is_only_development(graph):
+        raise OpsError(f"this is a development stage, which has no alarms and sends no {severity}.")
     if not paths:
         raise OpsError(f"no alarm in the stack sends a {severity} to a topic, with its actions enabled.")
     plan = (f"Send a real {severity}, marked as a test, from a {kind} alarm to {topic}." for topic, kind in paths)

@@ -45,7 +45,7 @@ def _status(arguments: argparse.Namespace, session: "Session", graph: "Graph") -
 
     while True:
         found = status.status(session, graph, datetime.now(UTC))
-        verdict = status_tables.VERDICTS[found["verdict"]]
+        verdict = status_tables.verdict(found)
         lines = [line for title, rows in status_tables.tables(found).items() for line in (title, *columns(rows), "")]
         report(arguments, found, [*lines, f"{verdict} at {found['time']}. The stack is {found['stack_status']}."])
         if arguments.html:
@@ -54,7 +54,7 @@ def _status(arguments: argparse.Namespace, session: "Session", graph: "Graph") -
             except OSError as error:
                 raise OpsError(f"cannot write {arguments.html}: {error.strerror}.") from None
         if not (arguments.watch and (found["rollouts"] or graph.stacks[0].status.endswith("IN_PROGRESS"))):
-            return FINE if found["verdict"] == "ok" else FOUND_SOMETHING
+            return FINE if found["verdict"] in ("ok", "development") else FOUND_SOMETHING
         time.sleep(_WATCH_SECONDS)
         graph = deployed(session, arguments.stack)
 

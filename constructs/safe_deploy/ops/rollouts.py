@@ -6,12 +6,18 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from safe_deploy.ops.session import Session
+from botocore.exceptions import ClientError
+
+from safe_deploy.ops.session import OpsError, Session, error_code
+from safe_deploy.ops.stacks import choose
+from safe_deploy.template.development import is_development, is_only_development
 from safe_deploy.template.functions import AliasRelease, releases
 from safe_deploy.template.graph import Graph
+from safe_deploy.template.values import UnresolvedError
 from safe_deploy_runtime.hook import ROLLBACKS
 
 _ACTIVE = ["Created", "Queued", "InProgress", "Baking", "Ready"]
+_NO_GROUP = ("ApplicationDoesNotExistException", "DeploymentGroupDoesNotExistException")
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,21 @@ def names(release: AliasRelease) -> list[str]:
     return [title(release), function.address, function.name, *(group.title for group in groups)]
 
 
+def release_named(graph: Graph, wanted: str | None) -> AliasRelease:
+    """The release that `wanted` names, or the only one. A development stage has none."""
+    found = releases(graph)
+    no_history = "which has no canary and keeps no record of its releases. To go back, deploy the old code."
+    if is_only_development(graph):
+        raise OpsError(f"this is a development stage, {no_history}")
+    # Its functions are among the choices, or one's name could pick a production function with a longer name.
+    unreleased = [each for each in graph.of_type("Lambda::Alias") if is_development(each) and each not in found]
+    choices = [*found.values(), *(AliasRelease(graph, each) for each in unreleased if wanted or not found)]
+    release = choose("released function", wanted, choices, names)
+    if release.alias not in found:
+        raise OpsError(f"{title(release)} is in a development stage, {no_history}")
+    return release
+
+
 def deployment_ids(session: Session, release: AliasRelease, statuses: list[str]) -> list[str]:
     """The release's CodeDeploy deployments in these states."""
     group = {
@@ -55,7 +76,7 @@ def under_way(session: Session, graph: Graph) -> list[Deployment]:
 
 def _functions(session: Session, graph: Graph) -> Iterator[Deployment]:
     for release in releases(graph).values():
-        for id in deployment_ids(session, release, _ACTIVE):
+        for id in _active_ids(session, release):
             codedeploy = session.client("codedeploy")
             info = codedeploy.get_deployment(deploymentId=id)["deploymentInfo"]
             stop = partial(codedeploy.stop_deployment, deploymentId=id, autoRollbackEnabled=True)
@@ -63,6 +84,17 @@ def _functions(session: Session, graph: Graph) -> Iterator[Deployment]:
             yield Deployment(
                 title(release), id, info.get("createTime"), release.shift.length, stop, is_return, names(release)
             )
+
+
+def _active_ids(session: Session, release: AliasRelease) -> list[str]:
+    """While the stack changes, a release's group may not be made yet, or be between two applications."""
+    try:
+        return deployment_ids(session, release, _ACTIVE)
+    except (ClientError, UnresolvedError) as error:
+        is_absent = isinstance(error, UnresolvedError) or error_code(error) in _NO_GROUP
+        if is_absent and release.alias.stack.root.status.endswith("IN_PROGRESS"):
+            return []
+        raise
 
 
 def _containers(session: Session, graph: Graph) -> Iterator[Deployment]:

@@ -11,17 +11,19 @@ from safe_deploy.ops.reader import depth
 from safe_deploy.ops.session import Session
 from safe_deploy.ops.stacks import in_chunks
 from safe_deploy.template.alarms import with_ancestors
+from safe_deploy.template.development import development_resources, is_only_development
 from safe_deploy.template.functions import releases
 from safe_deploy.template.graph import Graph
+from safe_deploy.template.kill_lists import kill_lists
 from safe_deploy.template.slos import slos
 
 Row = dict[str, Any]
 
 
 def status(session: Session, graph: Graph, now: datetime) -> dict[str, Any]:
-    """A figure that is not known is None. The `verdict` is "attention", "unknown" or "ok"."""
+    """A figure that is not known is None. The `verdict` is "attention", "unknown", "development" or "ok"."""
     alarms, budgets = deployed_alarms(session, graph), list(objectives(session, graph, now))
-    killed = (name for each in flags.kill_lists(graph).values() for name in flags.killed(session, each))
+    killed = (name for each in kill_lists(graph).values() for name in flags.killed(session, each))
     found: dict[str, Any] = {
         "time": now.isoformat(timespec="seconds"),
         "stack_status": graph.stacks[0].status,
@@ -46,8 +48,17 @@ def status(session: Session, graph: Graph, now: datetime) -> dict[str, Any]:
             *({"name": name, "reason": reason} for name, reason in _blind_alarms(graph, alarms)),
             *({"name": each["name"], "reason": each["problem"]} for each in budgets if each["problem"]),
         ],
+        "development": [each.title for each in development_resources(graph)],
     }
-    return {"verdict": "attention" if _needs_attention(found) else "unknown" if found["unchecked"] else "ok", **found}
+    return {"verdict": _verdict(graph, found), **found}
+
+
+def _verdict(graph: Graph, found: dict[str, Any]) -> str:
+    if _needs_attention(found):
+        return "attention"
+    if found["unchecked"]:
+        return "unknown"
+    return "development" if is_only_development(graph) else "ok"
 
 
 def _needs_attention(found: dict[str, Any]) -> bool:
@@ -125,7 +136,7 @@ def _firing(alarms: list[DeployedAlarm]) -> Iterator[Row]:
 def _blind_alarms(graph: Graph, alarms: list[DeployedAlarm]) -> Iterator[tuple[str, str]]:
     """The name of each alarm whose silence proves nothing, and why."""
     heard = {each.alarm for each in alarms if each.severity}
-    if not heard:
+    if not (heard or is_only_development(graph)):
         yield "The stack", "It has no alarm that tells a person" + ("." if slos(graph) else ", and no SLO.")
     for each in alarms:
         resource = each.alarm.resource

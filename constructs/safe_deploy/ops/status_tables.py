@@ -8,9 +8,20 @@ import jinja2
 
 Tables = dict[str, list[tuple[str, ...]]]
 
-VERDICTS = {"ok": "All is well", "attention": "Something needs attention", "unknown": "Cannot tell how it is doing"}
+_VERDICTS = {
+    "ok": "All is well",
+    "attention": "Something needs attention",
+    "unknown": "Cannot tell how it is doing",
+    "development": "Nothing watches this development stage",
+}
 
 _PRIVATE = re.compile(r"arn:\S+|\d{12}")
+
+
+def verdict(found: dict[str, Any]) -> str:
+    """The verdict in words."""
+    is_partial = found["verdict"] == "ok" and found["development"]
+    return _VERDICTS[found["verdict"]] + (" outside the development stage" if is_partial else "")
 
 
 def tables(found: dict[str, Any]) -> Tables:
@@ -23,6 +34,7 @@ def tables(found: dict[str, Any]) -> Tables:
         "Queues": [("Queue", "Waiting", "In flight", "Oldest")],
         "Killed flags": [("Flag",), *((name,) for name in found["killed_flags"])],
         "Not checked": [("What", "Why"), *((each["name"], each["reason"]) for each in found["unchecked"])],
+        "Development stage, with no canary, alarm or SLO": [("Resource",), *((name,) for name in found["development"])],
     }
     slos, alarms, releases, rollouts, queues, *_ = made.values()
     forms = {"attainment": "{:.6g}%", "budget_left": "{:.0%}", "burn_rate": "{:.1f}x", "hours_left": "{:,.1f} h"}
@@ -46,7 +58,7 @@ def page(found: dict[str, Any]) -> str:
         title: [[_PRIVATE.sub("…", cell) for cell in row] for row in rows] for title, rows in tables(found).items()
     }
     template = jinja2.Template((resources.files(__package__) / "status.html").read_text("utf-8"), autoescape=True)
-    return str(template.render(tables=public, time=found["time"], verdict=VERDICTS[found["verdict"]]))
+    return str(template.render(tables=public, time=found["time"], verdict=verdict(found)))
 
 
 def _shown(value: object, form: str, missing: str = "-") -> str:

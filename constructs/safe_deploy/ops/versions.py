@@ -82,7 +82,7 @@ def previous(session: Session, release: AliasRelease) -> tuple[int, int]:
         raise OpsError(f"{title(release)} is in the middle of a rollout. Use safe-deploy abort.")
     target = served_before(int(current), history(session, release))
     if target is None:
-        raise OpsError(f"CodeDeploy knows of no sound version of {title(release)} before {current}. Deploy a fix.")
+        raise OpsError(f"{_no_record(release, int(current))} Deploy a fix, or the old code.")
     session.client("lambda").get_function_configuration(FunctionName=release.function.name, Qualifier=str(target))
     return int(current), target
 
@@ -97,8 +97,23 @@ def unneeded(session: Session, release: AliasRelease, keep: int) -> list[int]:
     }
     for alias in session.every("lambda", "list_aliases", "Aliases", FunctionName=name):
         needed |= {alias["FunctionVersion"], *alias.get("RoutingConfig", {}).get("AdditionalVersionWeights", {})}
-    needed.add(str(served_before(int(next(iter(weights(session, release)))), history(session, release))))
-    return [each for each in versions[:-keep] if str(each) not in needed and not _is_called(client, name, str(each))]
+    current = int(next(iter(weights(session, release))))
+    before = served_before(current, history(session, release))
+    needed.add(str(before))
+    found = [each for each in versions[:-keep] if str(each) not in needed and not _is_called(client, name, str(each))]
+    if before is None and any(each < current for each in found):
+        raise OpsError(
+            f"{_no_record(release, current)} Any older version may be the one to go back to, so none was deleted. "
+            "Prune after the next release."
+        )
+    return found
+
+
+def _no_record(release: AliasRelease, current: int) -> str:
+    return (
+        f"CodeDeploy knows of no sound version of {title(release)} before {current}. Its record starts with the "
+        "deployment group, which an upgrade may have replaced."
+    )
 
 
 def _is_called(client: Any, name: str, version: str) -> bool:

@@ -9,7 +9,9 @@ from safe_deploy.model.options import OptionError
 from safe_deploy.runbook import costs
 from safe_deploy.template import apis, delivery, functions
 from safe_deploy.template.alarms import Alarm, alarms
+from safe_deploy.template.development import development_resources, is_only_development
 from safe_deploy.template.graph import Graph
+from safe_deploy.template.kill_lists import flags
 from safe_deploy.template.slos import declared_rpm, slos
 from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError
@@ -40,7 +42,27 @@ def runbook(graph: Graph, stack_name: str | None = None) -> Iterator[str]:
     if stack_name and len(names) > 1:
         remedy = f"it would stand for all of {', '.join(names)}. Leave it out, or pass one stack's template."
         raise OptionError("--stack", stack_name, remedy)
-    yield from ("# Runbook", "", "## Objectives", "", "| SLO | Goal | Period | Budget |", "|---|---|---|---|")
+    yield "# Runbook"
+    yield from _development(graph)
+    if not is_only_development(graph):
+        yield from _objectives(graph)
+    if alarms(graph) or not is_only_development(graph):
+        yield from _alarms(graph, stack_name)
+    yield from _flags(graph, stack_name)
+    yield from _costs(graph)
+
+
+def _development(graph: Graph) -> Iterator[str]:
+    if resources := development_resources(graph):
+        about = (
+            "These belong to a development stage. They have no canary, alarm or SLO on purpose, so a change takes "
+            "effect at once and nobody is told of a failure."
+        )
+        yield from ("", "## Development stage", "", about, "", *(f"- {_text(each.title)}" for each in resources))
+
+
+def _objectives(graph: Graph) -> Iterator[str]:
+    yield from ("", "## Objectives", "", "| SLO | Goal | Period | Budget |", "|---|---|---|---|")
     for slo in slos(graph).values():
         try:
             rpm, minutes = declared_rpm(slo.resource), slo.budget * slo.minutes
@@ -48,13 +70,31 @@ def runbook(graph: Graph, stack_name: str | None = None) -> Iterator[str]:
             yield f"| {_text(slo.resource.title)} | {slo.goal:g}% | {slo.minutes / 1440:g} days | {budget} |"
         except UnresolvedError as error:
             yield f"| {_text(slo.resource.title)} | | | Not known: {_text(str(error))} |"
+
+
+def _alarms(graph: Graph, stack_name: str | None) -> Iterator[str]:
     yield from ("", "## Alarms", "", "Those that are not listed tell nobody: they feed these, or roll a release back.")
     for alarm in alarms(graph).values():
         try:
             yield from list(_entry(graph, alarm, stack_name or alarm.resource.stack.root.name))
         except UnresolvedError as error:
             yield from ("", f"### {_text(alarm.resource.title)}", "", f"Not known: {_text(str(error))}.")
-    yield from _costs(graph)
+
+
+def _flags(graph: Graph, stack_name: str | None) -> Iterator[str]:
+    try:
+        commands = [_command("kill", stack_name or each.stack.root.name, name) for name, each in flags(graph)]
+    except UnresolvedError as error:
+        yield from ("", "## Feature flags", "", f"Not known: {_text(str(error))}.")
+        return
+    if commands:
+        about = "If a flag is the cause, turn it off at once, without a deploy. The same with `--undo` restores it."
+        yield from ("", "## Feature flags", "", about, "", *(f"- {each}" for each in dict.fromkeys(commands)))
+
+
+def _command(*words: str) -> str:
+    """A command line, as Markdown."""
+    return "`safe-deploy " + re.sub(r"[^ -~]|`", "?", shlex.join(words)) + "`"
 
 
 def _entry(graph: Graph, alarm: Alarm, stack: str) -> Iterator[str]:
@@ -70,9 +110,8 @@ def _entry(graph: Graph, alarm: Alarm, stack: str) -> Iterator[str]:
     released = _released_behind(graph, alarm)
     subjects = {"dlq peek": [subject], "dlq replay": [subject], "abort": released, "rollback": released}
     for number, (advice, command) in enumerate(steps, 1):
-        words = [*command.split(), stack, *subjects.get(command, [])]
-        shown = re.sub(r"[^ -~]|`", "?", shlex.join(words))
-        yield f"{number}. {advice}" + (f": `safe-deploy {shown}`" if command else ".")
+        shown = _command(*command.split(), stack, *subjects.get(command, []))
+        yield f"{number}. {advice}" + (f": {shown}" if command else ".")
 
 
 def _released_behind(graph: Graph, alarm: Alarm) -> list[str]:
