@@ -53,6 +53,7 @@ class Example:
         self.graph = load(self.assembly)
         deployed = self._emulator.client("cloudformation").describe_stack_resources(StackName=_STACK)["StackResources"]
         (stack,) = self.graph.stacks
+        stack.region, stack.account = REGION, ACCOUNT
         stack.physical_ids = {each["LogicalResourceId"]: each["PhysicalResourceId"] for each in deployed}
 
     @property

@@ -12,7 +12,7 @@ from botocore.exceptions import ClientError
 from demo.stand_ins.aliases import AliasRouter
 from demo.stand_ins.cloudwatch import CloudWatch
 from demo.stand_ins.codedeploy import CodeDeploy
-from demo.stand_ins.hook_api import HookApi, HookRun
+from demo.stand_ins.hook_api import Group, HookApi, HookRun
 from demo.stand_ins.logs import LogReader
 from demo.stand_ins.loopback import Request, serving
 from safe_deploy.template.functions import releases
@@ -186,11 +186,17 @@ def test_the_second_hook_runs_on_the_new_version_and_can_send_it_back(real):
 
 
 def test_a_real_client_can_read_the_deployment_and_report_once():
-    hooks, run = HookApi(), HookRun("d-1", "e-1", "fn", "live", OLD, NEW)
+    shop = Group("releases", "shop", {"safe-deploy:import-check": "on"})
+    hooks, run = HookApi(), HookRun("d-1", "e-1", "fn", "live", OLD, NEW, shop)
     hooks.expect(run)
     with serving(hooks.answer) as url:
         client = boto3.client("codedeploy", endpoint_url=url)
-        assert client.get_deployment(deploymentId="d-1")["deploymentInfo"]["creator"] == "user"
+        info = client.get_deployment(deploymentId="d-1")["deploymentInfo"]
+        assert (info["creator"], info["applicationName"], info["deploymentGroupName"]) == ("user", "releases", "shop")
+        tags = client.list_tags_for_resource(ResourceArn=shop.arn)["Tags"]
+        assert tags == [{"Key": "safe-deploy:import-check", "Value": "on"}]
+        with pytest.raises(client.exceptions.InvalidArnException):
+            client.list_tags_for_resource(ResourceArn=f"{shop.arn}-other")
         (target_id,) = client.list_deployment_targets(deploymentId="d-1")["targetIds"]
         target = client.get_deployment_target(deploymentId="d-1", targetId=target_id)["deploymentTarget"]
         versions = target["lambdaTarget"]["lambdaFunctionInfo"]

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from demo.emulator import DemoError, wait_for
 from demo.stand_ins.cloudwatch import CloudWatch
-from demo.stand_ins.hook_api import HookApi, HookRun
+from demo.stand_ins.hook_api import Group, HookApi, HookRun
 from safe_deploy.template.alarms import Alarm
 from safe_deploy.template.functions import AliasRelease, Shift
 
@@ -78,7 +78,7 @@ class CodeDeploy:
         release = deployment.release
         id = f"d-{release.alias.id}-{release.version}"
         function, alias = _names(release).values()
-        run = HookRun(id, f"{id}-{when}", function, alias, deployment.old, release.version)
+        run = HookRun(id, f"{id}-{when}", function, alias, deployment.old, release.version, _group(release))
         self._hooks.expect(run)
         event = {"DeploymentId": run.deployment_id, "LifecycleEventHookExecutionId": run.execution_id}
         self._lambda.invoke(FunctionName=hook, InvocationType="Event", Payload=json.dumps(event))
@@ -115,6 +115,12 @@ class CodeDeploy:
 def _names(release: AliasRelease) -> dict[str, str]:
     """The arguments that name the alias to Lambda."""
     return {"FunctionName": release.function.name, "Name": release.alias["Name"].text()}
+
+
+def _group(release: AliasRelease) -> Group:
+    """Its deployment group, with the template's tags."""
+    tags = {tag["Key"].text(): tag["Value"].text() for tag in release.group["Tags"]}
+    return Group(release.policy["ApplicationName"].text(), release.policy["DeploymentGroupName"].text(), tags)
 
 
 def _percent(shift: Shift, minute: int) -> float:
