@@ -33,7 +33,7 @@ def test_status_asks_each_release_its_own_application(old, cloud, command):
         ("prune Stack Worker --dry-run", "Deleted 0"),
         ("test-page Stack --dry-run", "Send a real page"),
         ("kill Stack new_cart --dry-run", "Turn new_cart off"),
-        ("dlq peek Stack", "DeadLetters"),
+        ("dlq peek Stack", "Read 0 of about 0"),
     ],
 )
 def test_a_command_finds_what_it_acts_on(old, command, line, expected):
