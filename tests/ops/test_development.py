@@ -65,6 +65,7 @@ def test_the_runbook_has_no_empty_promises(alone, command, tmp_path):
     headings = [line for line in said.splitlines() if line.startswith("## ")]
     assert (code, headings) == (0, ["## Development stage", "## Feature flags", "## Monthly cost"])
     assert "- `safe-deploy kill Dev new_cart`" in said
+    assert "| The wrapper's metrics, by function and by version | 16 |" in said
 
 
 def test_beside_production_status_speaks_for_production_only(mixed, cloud, command):

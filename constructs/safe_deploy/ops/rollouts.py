@@ -10,7 +10,7 @@ from botocore.exceptions import ClientError
 
 from safe_deploy.ops.session import OpsError, Session, error_code
 from safe_deploy.ops.stacks import choose
-from safe_deploy.template.development import is_development, is_only_development
+from safe_deploy.template.development import development_aliases, is_only_development
 from safe_deploy.template.functions import AliasRelease, releases
 from safe_deploy.template.graph import Graph
 from safe_deploy.template.values import UnresolvedError
@@ -52,8 +52,7 @@ def release_named(graph: Graph, wanted: str | None) -> AliasRelease:
     if is_only_development(graph):
         raise OpsError(f"this is a development stage, {no_history}")
     # Its functions are among the choices, or one's name could pick a production function with a longer name.
-    unreleased = [each for each in graph.of_type("Lambda::Alias") if is_development(each) and each not in found]
-    choices = [*found.values(), *(AliasRelease(graph, each) for each in unreleased if wanted or not found)]
+    choices = [*found.values(), *(development_aliases(graph) if wanted or not found else [])]
     release = choose("released function", wanted, choices, names)
     if release.alias not in found:
         raise OpsError(f"{title(release)} is in a development stage, {no_history}")

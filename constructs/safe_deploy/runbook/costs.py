@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from safe_deploy.template import apis, functions
 from safe_deploy.template.alarms import Alarm, alarms, by_dimension
 from safe_deploy.template.assets import handler_source
-from safe_deploy.template.development import development_resources
+from safe_deploy.template.development import development_aliases, development_resources
 from safe_deploy.template.functions import AliasRelease
 from safe_deploy.template.graph import Graph
 from safe_deploy.template.slos import declared_rpm, slos
@@ -49,7 +49,7 @@ def left_out(graph: Graph) -> Iterator[str]:
             if declared_rpm(release.group) is None:
                 yield f"The traces and logs of {release.function.title}, which declares no expected_rpm."
     if development_resources(graph):
-        yield "The metrics, logs and traces of the development stage's functions."
+        yield "The logs and traces of the development stage's functions."
     if _wrapped(graph):
         yield "Operations that are named outside a handler's own file and have no SLO, at $1.20 each."
     if graph.of_type("KMS::Key"):
@@ -159,7 +159,8 @@ def _rpm(release: AliasRelease) -> float:
 
 
 def _wrapped(graph: Graph) -> list[AliasRelease]:
-    return _where(functions.releases(graph).values(), lambda each: functions.prints_metrics(each.function))
+    aliases = [*functions.releases(graph).values(), *development_aliases(graph)]
+    return _where(aliases, lambda each: functions.prints_metrics(each.function))
 
 
 def _is_traced(function: Resource) -> bool:

@@ -1,6 +1,6 @@
 """The resources of a development stage, which has no canary, alarm or SLO on purpose."""
 
-from safe_deploy.template.functions import releases
+from safe_deploy.template.functions import AliasRelease, releases
 from safe_deploy.template.graph import Graph, once_per_graph
 from safe_deploy.template.slos import slos
 from safe_deploy.template.stack import Resource
@@ -18,6 +18,12 @@ def is_development(resource: Resource) -> bool:
 def development_resources(graph: Graph) -> list[Resource]:
     """Every resource that is marked so."""
     return [each for stack in graph.stacks for each in stack.resources.values() if is_development(each)]
+
+
+def development_aliases(graph: Graph) -> list[AliasRelease]:
+    """Its aliases. Each has a function, but no deployment group."""
+    marked = filter(is_development, graph.of_type("Lambda::Alias"))
+    return [AliasRelease(graph, alias) for alias in marked if alias not in releases(graph)]
 
 
 def is_only_development(graph: Graph) -> bool:
