@@ -34,12 +34,6 @@ class Judge:
     def _new(self) -> Alias:
         return Alias(self.function_name, self.version)
 
-    def rules(self, *, wrapped: bool, speed: Objective, slow_ms: float) -> dict[str, Rule]:
-        """Placeholder."""
-        two = self.failures() if wrapped else self.crashes()
-        slow = self.slow_calls(speed) if wrapped else self.slow_durations(slow_ms)
-        return dict(zip(("Gross", "Subtle"), two.values(), strict=True)) | slow
-
     def crashes(self) -> dict[str, Rule]:
         """Exceptions and timeouts, as Lambda counts them."""
         return self._two_windows("Crashes", self._counts(Alias.lambda_metric, "Errors", "Invocations"))
