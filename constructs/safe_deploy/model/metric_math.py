@@ -2,11 +2,13 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 _ID = re.compile(r"\b[a-z]\w*")
+_SHORT_STEP = 32  # characters; a query of its own adds about 100 to a template
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,21 @@ def surprise(seen: str, expected: str) -> str:
     return f"{seen} * LOG(({seen} + 0.000001) / {expected}) - {seen} + {expected}"
 
 
+def either(first: Queries, second: Queries, period: int, threshold: float) -> Rule:
+    """One alarm on two scores. Its value is 1 if the `first` is over `threshold`, 2 if the `second` is, and 3 if both.
+
+    Neither score can hide or fake the other, by three things that AWS documents:
+
+    - A division by zero drops the point from that score alone.
+    - A sum reads an absent point as 0, so a score with no data leaves the verdict to the other.
+    - FILL with REPEAT carries a score's last point forward, within the few periods that an alarm fetches. An alarm on
+      one score looks back for that point by itself, but this one would stop at the other score's newer point.
+    """
+    first_over, second_over = (f"(FILL({prefix}value, REPEAT) > {literal(threshold)})" for prefix in ("a_", "b_"))
+    queries = {**prefixed(first, "a_"), **prefixed(second, "b_"), "value": f"{first_over} + 2 * {second_over}"}
+    return Rule(queries, period, 0.5)
+
+
 def needed_for(queries: Queries, result: str) -> Queries:
     """The queries that `result` is computed from, itself included."""
     needed = {result}
@@ -78,14 +95,14 @@ def prefixed(queries: Queries, prefix: str) -> Queries:
 
 
 def render(queries: Queries, result: str, period: int) -> list[dict[str, Any]]:
-    """CloudFormation's `MetricDataQuery` list for `result`."""
+    """CloudFormation's `MetricDataQuery` list for `result`, without the queries that it can do without."""
     return [
         {
             "Id": name,
             **({"Expression": query} if isinstance(query, str) else {"MetricStat": _metric_stat(query, period)}),
             "ReturnData": name == result,
         }
-        for name, query in needed_for(queries, result).items()
+        for name, query in _inlined(_without_repeats(needed_for(queries, result)), result).items()
     ]
 
 
@@ -95,6 +112,37 @@ def render_metric(series: Series) -> dict[str, Any]:
     return {"Namespace": series.namespace, "MetricName": series.name} | (
         {"Dimensions": dimensions} if dimensions else {}
     )
+
+
+def _without_repeats(queries: Queries) -> Queries:
+    """The same, with the first of two equal queries standing for both. An alarm is billed for each that it lists."""
+    kept: dict[str, Series | str] = {}
+    twins: dict[str, str] = {}
+    for name, original in queries.items():
+        query = _substituted(original, twins)
+        if twin := next((id for id, earlier in kept.items() if earlier == query), None):
+            twins[name] = twin
+        else:
+            kept[name] = query
+    return kept
+
+
+def _inlined(queries: Queries, result: str) -> Queries:
+    """The same, with each step that is short, or is used only once, written out where it is used."""
+    uses = Counter(id for query in queries.values() if isinstance(query, str) for id in _ID.findall(query))
+    kept: dict[str, Series | str] = {}
+    steps: dict[str, str] = {}
+    for name, original in queries.items():
+        query = _substituted(original, steps)
+        if isinstance(query, str) and name != result and (uses[name] == 1 or len(query) <= _SHORT_STEP):
+            steps[name] = f"({query})"
+        else:
+            kept[name] = query
+    return kept
+
+
+def _substituted(query: Series | str, texts: Mapping[str, str]) -> Series | str:
+    return _ID.sub(lambda found: texts.get(found[0], found[0]), query) if isinstance(query, str) else query
 
 
 def _metric_stat(series: Series, period: int) -> dict[str, Any]:

@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from safe_deploy.model.metric_math import Queries, Rule, Series, literal, surprise, whole_minutes
+from safe_deploy.model.metric_math import Queries, Rule, Series, either, literal, surprise, whole_minutes
 from safe_deploy.model.objective import Objective
 from safe_deploy.model.rollout import Rollout
 from safe_deploy.model.sources import Alias, undeleted
+from safe_deploy_runtime import contract
 
 _TOLERANCE = 1.25  # how much worse than the old version a new one may be
 GROSS_RATE = 0.05
@@ -18,7 +19,7 @@ _MOST_PROBES = 1500  # a minute
 
 @dataclass(frozen=True)
 class Judge:
-    """Writes the rules for one version of one function. Each method returns rules by a short name."""
+    """Writes the rules for one version of one function. Each public method returns rules by a short name."""
 
     function_name: str
     version: str
@@ -34,30 +35,14 @@ class Judge:
     def _new(self) -> Alias:
         return Alias(self.function_name, self.version)
 
-    def crashes(self) -> dict[str, Rule]:
-        """Exceptions and timeouts, as Lambda counts them."""
-        return self._two_windows("Crashes", self._counts(Alias.lambda_metric, "Errors", "Invocations"))
-
-    def failures(self) -> dict[str, Rule]:
-        """Failures that the handler returns, as the wrapper counts them."""
-        return self._two_windows("Failures", self._wrapper_counts("Failures"))
-
-    def slow_calls(self, objective: Objective) -> dict[str, Rule]:
-        """Slow calls, as the wrapper counts them. It takes two minutes with them, to let cold starts pass."""
-        queries = against_old(self._wrapper_counts("Slow"), self.rollout, objective.budget, 60)
-        return {"Latency": Rule(queries, 60, 1.5, breaches=2, periods=2 + self._spare_minutes)}
-
-    def slow_durations(self, threshold_ms: float) -> dict[str, Rule]:
-        """Latency without the wrapper. Lambda's `Duration` has percentiles but no count above a threshold."""
-        queries: Queries = {
-            "tail": self._new.lambda_metric("Duration", "p90"),
-            "tc": self._new.lambda_metric("Duration"),
-            "nc": self._new.lambda_metric("Invocations"),
-            "ta": self._alias.lambda_metric("Duration"),
-            "na": self._alias.lambda_metric("Invocations"),
-            "value": f"IF(nc >= 3 AND tail > {literal(threshold_ms)}, tc / nc, 0) / ((ta - tc) / (na - nc))",
+    def rules(self, *, wrapped: bool, speed: Objective, slow_ms: float) -> dict[str, Rule]:
+        """A short window for gross faults, a long one for subtle ones, and latency."""
+        budget = self.objective.budget
+        return {
+            "Gross": self._failing(wrapped, max(budget, GROSS_RATE), self._short_window, GROSS_SCORE),
+            "Subtle": self._failing(wrapped, budget, 60 * _long_minutes(self.rollout), SUBTLE_SCORE),
+            "Latency": self._slow_calls(speed) if wrapped else self._slow_durations(slow_ms),
         }
-        return {"Latency": Rule(queries, 60, 2, breaches=3, periods=3 + self._spare_minutes)}
 
     def front_door(self, counts: Queries) -> dict[str, Rule]:
         """Failures counted in front of the function, where versions cannot be told apart."""
@@ -99,18 +84,38 @@ class Judge:
     def _wrapper_counts(self, failures: str) -> Queries:
         """The same, with the most records that failed in one call."""
         return {
-            **self._counts(Alias.wrapper_metric, failures, "Requests"),
+            **self._counts(Alias.wrapper_metric, failures, contract.REQUESTS),
             "burst": self._new.wrapper_metric(failures, "Maximum"),
         }
 
-    def _two_windows(self, name: str, counts: Queries) -> dict[str, Rule]:
-        """A short window for gross faults, and a long one for subtle ones."""
-        rollout, budget, short = self.rollout, self.objective.budget, self._short_window
-        long = 60 * _long_minutes(rollout)
-        return {
-            f"{name}Gross": Rule(against_old(counts, rollout, max(budget, GROSS_RATE), short), short, GROSS_SCORE),
-            f"{name}Subtle": Rule(against_old(counts, rollout, budget, long), long, SUBTLE_SCORE),
+    def _failing(self, wrapped: bool, allowed_rate: float, window: int, score: float) -> Rule:
+        """Exceptions and timeouts, as Lambda counts them, or else failed requests, as the wrapper does.
+
+        Each has a score of its own, since the two sources arrive with different delays.
+        """
+        counts = self._counts(Alias.lambda_metric, "Errors", "Invocations")
+        crashes = against_old(counts, self.rollout, allowed_rate, window)
+        if not wrapped:
+            return Rule(crashes, window, score)
+        failures = against_old(self._wrapper_counts(contract.FAILURES), self.rollout, allowed_rate, window)
+        return either(crashes, failures, window, score)
+
+    def _slow_calls(self, speed: Objective) -> Rule:
+        """Slow calls, as the wrapper counts them. It takes two minutes with them, to let cold starts pass."""
+        queries = against_old(self._wrapper_counts(contract.SLOW), self.rollout, speed.budget, 60)
+        return Rule(queries, 60, 1.5, breaches=2, periods=2 + self._spare_minutes)
+
+    def _slow_durations(self, threshold_ms: float) -> Rule:
+        """Latency without the wrapper. Lambda's `Duration` has percentiles but no count above a threshold."""
+        queries: Queries = {
+            "tail": self._new.lambda_metric("Duration", "p90"),
+            "tc": self._new.lambda_metric("Duration"),
+            "nc": self._new.lambda_metric("Invocations"),
+            "ta": self._alias.lambda_metric("Duration"),
+            "na": self._alias.lambda_metric("Invocations"),
+            "value": f"IF(nc >= 3 AND tail > {literal(threshold_ms)}, tc / nc, 0) / ((ta - tc) / (na - nc))",
         }
+        return Rule(queries, 60, 2, breaches=3, periods=3 + self._spare_minutes)
 
     def _against_before(self, counts: Queries, failed: str) -> dict[str, Rule]:
         """Score `failed` against the previous window's ratio, once the new version has traffic.
