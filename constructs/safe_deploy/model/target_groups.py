@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from safe_deploy.model.metric_math import Queries, Rule, Series, literal
+from safe_deploy.model.metric_math import Queries, Rule, Series, either, literal
 from safe_deploy.model.objective import Objective
 from safe_deploy.model.rollback import GROSS_RATE, GROSS_SCORE, SUBTLE_SCORE, against_old
 from safe_deploy.model.rollout import Rollout
@@ -33,14 +33,18 @@ class GroupJudge:
             "lost": f"nc - {' - '.join(answers)}",
             "fc": "IF(lost < fa, lost, fa)",
         }
-        rules = {}
-        for name, counts in (("Errors", self._both("HTTPCode_Target_5XX_Count")), ("Unanswered", unanswered)):
-            gross = self._score(counts, max(availability.budget, GROSS_RATE), _SHORT_SECONDS)
-            rules[f"{name}Gross"] = Rule(gross, _SHORT_SECONDS, GROSS_SCORE)
-            subtle = self._score(counts, availability.budget, _LONG_SECONDS)
-            rules[f"{name}Subtle"] = Rule(subtle, _LONG_SECONDS, SUBTLE_SCORE)
+        errors = self._both("HTTPCode_Target_5XX_Count")
+
+        def failing(allowed_rate: float, window: int, score: float) -> Rule:
+            scores = self._score(errors, allowed_rate, window), self._score(unanswered, allowed_rate, window)
+            return either(*scores, window, score)
+
         slow = self._score(self._both("TargetResponseTime", f"TC({literal(slow_seconds)}:)"), speed.budget, 60)
-        return rules | {"Latency": Rule(slow, 60, 1.5, breaches=2, periods=5)}
+        return {
+            "Gross": failing(max(availability.budget, GROSS_RATE), _SHORT_SECONDS, GROSS_SCORE),
+            "Subtle": failing(availability.budget, _LONG_SECONDS, SUBTLE_SCORE),
+            "Latency": Rule(slow, 60, 1.5, breaches=2, periods=5),
+        }
 
     def _metric(self, group: str, name: str, stat: str = "Sum") -> Series:
         return Series("AWS/ApplicationELB", name, {"LoadBalancer": self.balancer, "TargetGroup": group}, stat)
@@ -55,8 +59,9 @@ class GroupJudge:
             "na": "nc + no",
             **failures,
         }
-        queries = against_old(counts, self.rollout, allowed_rate, window)
+        queries = dict(against_old(counts, self.rollout, allowed_rate, window))
         # A canary has the smaller share in this window and the last. The old version's falls from the larger one.
         before = {name: f"({name} - DIFF(FILL({name}, 0)))" for name in ("nc", "na")}
         is_canary = f"nc < {_CANARY_SHARE} * na AND {before['nc']} < {_CANARY_SHARE} * {before['na']}"
-        return {**queries, "value": f"IF({is_canary}, {queries['value']}, 0)"}
+        score = queries.pop("value")
+        return {**queries, "is_canary": is_canary, "value": f"IF(is_canary, {score}, 0)"}
