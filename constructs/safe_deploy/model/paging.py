@@ -4,7 +4,7 @@ import math
 
 from safe_deploy.model.metric_math import Queries, Rule, literal, surprise, whole_minutes
 from safe_deploy.model.objective import Objective, Tier
-from safe_deploy.model.sources import queue_metric, undeleted
+from safe_deploy.model.sources import bad_share, queue_metric, undeleted
 
 _EVIDENCE_TO_PAGE = 7
 
@@ -19,23 +19,18 @@ def long_window(counts: Queries, objective: Objective, tier: Tier) -> Rule:
 
     A page also needs more failures than bad luck explains, which matters only at low traffic.
     """
-    value = {"value": "bad / total"}
-    if tier.severity == "page":
-        value = {
-            "allowed": f"{literal(objective.budget)} * total + 0.000001",
-            "value": f"IF({surprise('bad', 'allowed')} > {_EVIDENCE_TO_PAGE}, bad, 0) / total",
-        }
-    return Rule({**counts, **value}, tier.long_minutes * 60, objective.error_ratio(tier))
+    evidence = {
+        **counts,
+        "allowed": f"{literal(objective.budget)} * total + 0.000001",
+        "value": f"IF({surprise('bad', 'allowed')} > {_EVIDENCE_TO_PAGE}, bad, 0) / total",
+    }
+    queries = evidence if tier.severity == "page" else bad_share(counts)
+    return Rule(queries, tier.long_minutes * 60, objective.error_ratio(tier))
 
 
 def short_window(counts: Queries, objective: Objective, tier: Tier) -> Rule:
     """The budget is still burning that fast, or just was."""
-    return Rule(
-        {**counts, "value": "bad / total"},
-        tier.short_minutes * 60,
-        objective.error_ratio(tier),
-        periods=tier.calm_windows,
-    )
+    return Rule(bad_share(counts), tier.short_minutes * 60, objective.error_ratio(tier), periods=tier.calm_windows)
 
 
 def silence(counts: Queries, expected_rpm: float | None) -> Rule:

@@ -3,12 +3,13 @@
 Functions that return `Queries` define the ids `bad` and `total`: two counts of requests.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from safe_deploy.model.metric_math import Queries, Series, larger, literal
+from safe_deploy_runtime import contract
 
-ALIAS = "live"
-EMF_NAMESPACE = "SafeDeploy"
+ALIAS = contract.ALIAS
+EMF_NAMESPACE = contract.NAMESPACE
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def freshness(queue_name: str) -> Queries:
     """Messages at their first attempt, of which the bad ones came late, as the kit's worker counts them."""
     return {
         id: Series(EMF_NAMESPACE, name, {"QueueName": queue_name})
-        for id, name in (("bad", "Late"), ("total", "FirstAttempts"))
+        for id, name in (("bad", contract.LATE), ("total", contract.FIRST_ATTEMPTS))
     }
 
 
@@ -74,6 +75,18 @@ def slower_than(timing: Series, threshold: float) -> Queries:
         "bad": Series(timing.namespace, timing.name, timing.dimensions, f"TC({literal(threshold)}:)"),
         "total": Series(timing.namespace, timing.name, timing.dimensions, "SampleCount"),
     }
+
+
+def bad_share(counts: Queries) -> Queries:
+    """As `value`, the share of requests that are bad. Where one statistic gives it, an alarm pays for one metric."""
+    bad, total = counts["bad"], counts["total"]
+    if isinstance(bad, Series):
+        if bad.stat.startswith("TC(") and total == replace(bad, stat="SampleCount"):
+            return {"percent": replace(bad, stat=bad.stat.replace("TC", "PR")), "value": "percent / 100"}
+        # AWS documents this average as the error rate for a REST API, but not for an HTTP API.
+        if counts == gateway_errors(dict(bad.dimensions), "5XXError"):
+            return {"value": replace(bad, stat="Average")}
+    return {**counts, "value": "bad / total"}
 
 
 def balancer_errors(dimensions: dict[str, str]) -> Queries:
@@ -107,8 +120,8 @@ def function_errors(dimensions: dict[str, str], wrapped: Alias | None = None) ->
         return {**counts, "bad": "errors + throttles", "total": "invocations + throttles"}
     return {
         **counts,
-        "failures": wrapped.wrapper_metric("Failures"),
-        "requests": wrapped.wrapper_metric("Requests"),
+        "failures": wrapped.wrapper_metric(contract.FAILURES),
+        "requests": wrapped.wrapper_metric(contract.REQUESTS),
         "bad": f"{larger('errors', 'failures')} + throttles",
         "total": f"{larger('invocations', 'requests')} + throttles",
     }
