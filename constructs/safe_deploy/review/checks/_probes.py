@@ -35,7 +35,7 @@ def role(alarm: Alarm, statistic: Statistic) -> str | None:
             return None
     if stat == "SampleCount" and not metric.name.startswith("HTTPCode") and metric.name != "Throttles":
         return "total"
-    if found := re.fullmatch(r"TC\((\d[\d.]*)?:(\d[\d.]*)?\)", stat):
+    if found := re.fullmatch(r"(?:TC|PR)\((\d[\d.]*)?:(\d[\d.]*)?\)", stat):
         return None if found[1] and found[2] else "bad" if found[1] else "good"
     return _ROLES.get(metric.name)
 
@@ -46,7 +46,7 @@ def judges_failures(alarm: Alarm) -> bool:
     roles = [role(alarm, each) for each in statistics]
     compares = re.search(r"DIFF|RATE", str(alarm.queries.by_id))
     streams = {(each.metric.namespace, each.metric.dimensions) for each in statistics}
-    known_stats = all(re.fullmatch(r"Sum|SampleCount|Average|TC\(.*", each.stat) for each in statistics)
+    known_stats = all(re.fullmatch(r"Sum|SampleCount|Average|(TC|PR)\(.*", each.stat) for each in statistics)
     one_stream = len(streams) == len({namespace for namespace, _ in streams})
     if alarm.resource["ComparisonOperator"].text().startswith("Less") and alarm.resource["Threshold"].number(1) == 0:
         return False  # it looks for silence, in a total that it adds up from good and bad
@@ -63,9 +63,8 @@ def firing(alarm: Alarm, requests: float) -> Array:
             "good": 1 - _BAD_SHARES,
             "none": 0 * _BAD_SHARES,
         }
-        return np.asarray(share[str(role(alarm, statistic))] * (1 if statistic.stat == "Average" else requests))[
-            :, None
-        ]
+        whole = 1 if statistic.stat == "Average" else 100 if statistic.stat.startswith("PR") else requests
+        return np.asarray(share[str(role(alarm, statistic))] * whole)[:, None]
 
     return breaches(alarm, fetch, (len(_BAD_SHARES), 1))[:, 0]
 
