@@ -122,7 +122,7 @@ def test_one_broken_protection_fails_the_drill(ours, name):
 
 
 def test_a_blind_alarm_cannot_hide_behind_a_working_one(ours):
-    first_metric(ours, "CheckoutApiReleaseCrashesGross")["MetricName"] = "Error"
+    first_metric(ours, "CheckoutApiReleaseGross")["MetricName"] = "Error"
     summary = report(ours)
     assert (summary["passed"], not_ok(summary)) == (False, set())
     assert "spelt Errors" in summary["blind"][0]["reason"]
@@ -154,7 +154,7 @@ def test_what_cannot_be_modelled_is_named_and_never_passes(ours):
 def test_an_alarm_that_keeps_its_name_inherits_the_old_versions_state(ours):
     fix = Release(old_rate=0.2)
     assert Drill(ours, runs=20).run(fix, "Api").rolled_back() == 0
-    del props(ours, "CloudWatch::Alarm", "CheckoutApiReleaseCrashesSubtle")["AlarmName"]
+    del props(ours, "CloudWatch::Alarm", "CheckoutApiReleaseSubtle")["AlarmName"]
     assert Drill(ours, runs=20).run(fix, "Api").rolled_back(within_minutes=0) == 1
 
 
@@ -178,7 +178,7 @@ def test_an_ambiguous_target_lists_the_choices(ours):
 
 
 def test_a_rollback_alarm_that_always_fires_is_no_protection(ours):
-    props(ours, "CloudWatch::Alarm", "CheckoutApiReleaseCrashesGross")["ComparisonOperator"] = "LessThanThreshold"
+    props(ours, "CloudWatch::Alarm", "CheckoutApiReleaseGross")["ComparisonOperator"] = "LessThanThreshold"
     summary = report(ours)
     assert not summary["passed"]
     assert ("good release", "blocked") in {each[1:] for each in not_ok(summary)}

@@ -14,7 +14,7 @@ from aws_cdk import (
 from safe_deploy import Rollout, Sli
 from safe_deploy.testing import Backlog, Drill, Outage, Release, Silence
 from stacks.checkout import CheckoutStack
-from support import NODE, function, new_stack, seconds, service, template
+from support import NODE, function, new_stack, props, seconds, service, template
 
 
 @cache
@@ -54,6 +54,16 @@ def test_every_fault_rolls_back_in_any_runtime_however_late_the_metrics(runtime,
 @pytest.mark.parametrize("release", [Release(), Release(old_rate=0.2)], ids=["good", "fix"])
 def test_a_good_release_and_a_fix_get_through(runtime, part, release):
     assert Drill(one(part, runtime=runtime)).run(release).rolled_back() <= 0.02
+
+
+@pytest.mark.parametrize(("fault", "late"), [("hang", "AWS/Lambda"), ("error", "SafeDeploy")])
+def test_a_source_that_is_later_than_the_window_is_not_hidden_by_the_one_on_time(fault, late):
+    api = one("api")
+    watched = props(api, "CodeDeploy::DeploymentGroup")["AlarmConfiguration"]
+    watched["Alarms"] = [each for each in watched["Alarms"] if "Gross" in each["Name"]["Ref"]]
+    drill = Drill(api, runs=40, delay={"AWS/Lambda": 0, "SafeDeploy": 0, late: 3})
+    assert drill.run(Release(1, fault=fault)).rolled_back(within_minutes=4) == 1
+    assert drill.run(Release(outage=Outage(0.3, minutes=3, start=2))).rolled_back() == 0
 
 
 def test_work_under_way_is_not_taken_for_failures():
@@ -101,6 +111,12 @@ def test_a_slow_leak_opens_a_ticket_and_pages_nobody():
     outcome = Drill(checkout(), runs=20).run(Outage(0.002, minutes=4320), "Availability")
     assert (outcome.ticketed(), outcome.paged()) == (1, 0)
     assert outcome.budget_spent.mean() == pytest.approx(0.21, abs=0.01)
+
+
+@pytest.mark.parametrize(("rate", "paged"), [(0.2, 1), (0.03, 0)])
+def test_slow_answers_page_by_their_share(rate, paged):
+    outcome = Drill(checkout(), runs=20).run(Outage(rate, minutes=180, fault="slow"), "Latency")
+    assert outcome.paged() == paged
 
 
 def test_silence_pages():
