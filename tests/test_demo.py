@@ -45,10 +45,10 @@ def test_the_demo_stops_two_bad_releases_ships_the_fix_and_leaves_nothing_behind
         "version 3 was stopped before any traffic. None of the 100 requests",
         "The hook passed version 4. Its 10% canary got 10 of 100 requests.",
         "ROLLED BACK after 2 minutes and 10 failed requests",
-        "Api-Release-FailuresGross-v4",
+        "Api-Release-Gross-v4",
         "The alias is back on version 2",
         "The hook passed version 5. Its 10% canary got 50 of 500 requests.",
-        "None of its 5 alarms fired in 10 minutes, and 5 of them had data.",
+        "None of its 3 alarms fired in 10 minutes, and 3 of them had data.",
         "The alias is on version 5",
     ):
         assert expected in sentences

@@ -63,7 +63,7 @@ def test_slos_read_the_apis_own_name_which_follows_the_stack(stack):
     add_api(stack)
     name = text(props(stack, "ApiGateway::RestApi")["Name"])
     assert name == "<AWS::StackName>-Shop-Api"
-    read = metrics_read(props(stack, "CloudWatch::Alarm", "ShopApiLatencyFastBurnShort")["Metrics"])
+    read = metrics_read(props(stack, "CloudWatch::Alarm", "ShopApiLatencyFastBurnLong")["Metrics"])
     assert read == [
         ("AWS/ApiGateway", "Latency", stat, {"ApiName": name, "Stage": "prod"}) for stat in ("TC(1000:)", "SampleCount")
     ]
@@ -85,6 +85,6 @@ def test_the_users_own_api_gets_the_routes(stack):
     )
     assert len(resources(stack, "ApiGateway::RestApi")) == 1
     (_, _, _, dimensions), _ = metrics_read(
-        props(stack, "CloudWatch::Alarm", "ShopApiAvailabilityFastBurnShort")["Metrics"]
+        props(stack, "CloudWatch::Alarm", "ShopApiAvailabilityFastBurnLong")["Metrics"]
     )
     assert dimensions == {"ApiName": "mine", "Stage": "v1"}

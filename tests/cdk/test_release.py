@@ -62,17 +62,17 @@ def test_the_default_is_ten_percent_for_ten_minutes_and_rolls_back_on_every_alar
     assert resource(stack, "Lambda::Version")["DeletionPolicy"] == "Retain"
 
 
-def test_alarms_are_fresh_for_each_version_and_never_mix_sources(stack):
+def test_alarms_are_fresh_for_each_version(stack):
     release(stack)
     for alarm in resources(stack, "CloudWatch::Alarm").values():
         assert text(alarm["Properties"]["AlarmName"]).endswith("-v<FnCurrentVersion>")
-        assert len({namespace for namespace, *_ in metrics_read(alarm["Properties"]["Metrics"])}) == 1
 
 
 def test_lambda_metrics_use_the_dimensions_that_aws_publishes(stack):
     release(stack)
     alias = {"FunctionName": "<Fn>", "Resource": "<Fn>:live"}
-    assert metrics_read(props(stack, "CloudWatch::Alarm", "ReleaseCrashesGross")["Metrics"]) == [
+    read = metrics_read(props(stack, "CloudWatch::Alarm", "ReleaseGross")["Metrics"])
+    assert [each for each in read if each[0] == "AWS/Lambda"] == [
         ("AWS/Lambda", name, "Sum", dimensions)
         for dimensions in (alias | {"ExecutedVersion": "<FnCurrentVersion>"}, alias)
         for name in ("Errors", "Invocations")
@@ -85,7 +85,7 @@ def test_lambda_metrics_use_the_dimensions_that_aws_publishes(stack):
 def test_the_canary_and_its_short_window_outlast_a_hung_call(stack, timeout, minutes, window):
     release(stack, function(stack, timeout=timeout))
     assert group(stack)["DeploymentConfigName"].endswith(f"{minutes}Minutes")
-    assert props(stack, "CloudWatch::Alarm", "ReleaseCrashesGross")["Metrics"][0]["MetricStat"]["Period"] == window
+    assert props(stack, "CloudWatch::Alarm", "ReleaseGross")["Metrics"][0]["MetricStat"]["Period"] == window
 
 
 def test_custom_rollouts_share_one_configuration_and_predefined_ones_need_none(stack):
@@ -192,7 +192,7 @@ def test_a_second_live_alias_is_refused_by_name(stack):
 
 
 def test_the_users_alarms_join_ours_up_to_ten(stack):
-    made = release(stack, alarms=[alarm_on(stack, business_metric(), f"Mine{n}") for n in range(4)])
+    made = release(stack, alarms=[alarm_on(stack, business_metric(), f"Mine{n}") for n in range(6)])
     made.add_alarm(alarm_on(stack, made.metric("Duration", "p99")))
     with pytest.raises(OptionError, match=r"Eleventh.*at most 10"):
         made.add_alarm(alarm_on(stack, business_metric(), "Eleventh"))
