@@ -46,6 +46,7 @@ lock:
 	$(LOCK) requirements/emulator.in --output-file requirements/emulator.txt
 	$(MAKE) .venv/installed
 	$(BIN)/python -m tools.replacements
+	$(BIN)/python -m tools.review_rules
 
 clean:
 	rm -rf .venv .emulator node_modules cdk.out

@@ -8,11 +8,12 @@ from aws_cdk import (
     aws_apigateway as apigateway,
     aws_cloudwatch as cloudwatch,
     aws_kms as kms,
+    aws_lambda as lambda_,
     aws_sns as sns,
     aws_sqs as sqs,
 )
 
-from safe_deploy import CanaryRelease, Function, OptionError, Pager, Rollout, Sli
+from safe_deploy import Function, OptionError, Pager, Rollout, Sli
 from support import NODE, function, seconds, service
 
 days = cdk.Duration.days
@@ -86,9 +87,6 @@ CASES = {
     ),
     "percent=0.1: pass a number from 1 to 50": lambda s: Rollout.canary(percent=0.1),
     "every_minutes=600: pass a number from 1 to 320": lambda s: Rollout.linear(every_minutes=600),
-    "function='Test/Fn': Test/Shop/Api/Release releases it already": lambda s: CanaryRelease(
-        s, "R", function=api(s).release.function
-    ),
     "batch_size=20: over 10, Lambda needs a batch_window": lambda s: queue(s, batch_size=20),
     "batch_window='5 s': a FIFO queue takes none": lambda s: queue(s, fifo=True, batch_window=seconds(5)),
     "max_concurrency=1: pass a number from 2": lambda s: queue(s, max_concurrency=1),
@@ -114,7 +112,7 @@ CASES = {
     ),
     "bad=None: pass either bad or good": lambda s: Sli.from_metrics(total=metric(statistic="Sum")),
     "function='Test/Fn': Lambda cannot count calls over a threshold": lambda s: Sli.function(
-        function(s), slower_than=seconds(1)
+        lambda_.Function.from_function_name(s, "Fn", "theirs"), slower_than=seconds(1)
     ),
     "balancer='Test/Fn': pass an aws_elastic": lambda s: Sli.load_balancer(function(s)),
     "code='nowhere': pass an aws_lambda.Code, or a folder": lambda s: Function(s, "F", code="nowhere", handler="a.b"),

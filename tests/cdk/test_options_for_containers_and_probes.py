@@ -49,7 +49,7 @@ def test_the_override_passes_a_freeze_and_opens_a_ticket(emergency):
     stack = new_stack(context={"safe-deploy:emergency": "all"} if emergency else {})
     api = service(stack).add_api("Api", function=function(stack, runtime=NODE))
     api.release.freeze(api.availability_slo)
-    assert ("FREEZE_SLO" in str(resources(stack, "Lambda::Function"))) != emergency
+    assert ("freeze-slo" in str(resources(stack, "CodeDeploy::DeploymentGroup"))) != emergency
     assert ("EMERGENCY" in str(props(stack, "CodeDeploy::DeploymentGroup")["TriggerConfigurations"])) == emergency
 
 

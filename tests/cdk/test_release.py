@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 
 import aws_cdk as cdk
 import jsii
@@ -40,6 +41,12 @@ def hooks(stack):
 
 def variables(stack, prefix):
     return props(stack, "Lambda::Function", prefix)["Environment"]["Variables"]
+
+
+def checks(stack):
+    tags = {each["Key"].removeprefix("safe-deploy:"): text(each["Value"]) for each in group(stack).get("Tags", [])}
+    assert tags.pop("version") == "<FnCurrentVersion>"
+    return tags
 
 
 def alarm_on(stack, metric, id="Mine", **options):
@@ -103,8 +110,8 @@ def test_a_python_handler_is_wrapped_and_imported_before_traffic(stack):
     release(stack)
     assert props(stack, "Lambda::Function", "Fn")["Handler"] == "safe_deploy_runtime.wrapper.handler"
     assert variables(stack, "Fn")["SAFE_DEPLOY_HANDLER"] == "index.handler"
-    assert hooks(stack) == {"BeforeAllowTrafficHook": "<ReleaseBeforeTraffic>"}
-    assert "PING" in variables(stack, "ReleaseBeforeTraffic")
+    assert hooks(stack) == {"BeforeAllowTrafficHook": "<SafeDeployReleasesDeployer1Before>"}
+    assert checks(stack) == {"import-check": "on"}
 
 
 @pytest.mark.parametrize(("runtime", "options"), [({"runtime": NODE}, {}), ({}, {"wrapper": False})])
@@ -112,17 +119,19 @@ def test_an_unwrapped_handler_is_left_alone_and_never_pinged(stack, runtime, opt
     release(stack, function(stack, **runtime), smoke_events=[{"id": 1}], **options)
     assert props(stack, "Lambda::Function", "Fn")["Handler"] == "index.handler"
     assert "Layers" not in props(stack, "Lambda::Function", "Fn")
-    assert set(variables(stack, "ReleaseBeforeTraffic")) == {"WHEN", "VERSION_ARN", "SMOKE_EVENTS"}
+    assert set(checks(stack)) == {"smoke-events"}
+    key = props(stack, "Lambda::Function", "SafeDeploy")["Code"]["S3Key"].removesuffix(".zip")
+    events = Path(stack.node.root.outdir, f"asset.{key}", checks(stack)["smoke-events"])
+    assert json.loads(events.read_text()) == [{"id": 1}]
 
 
 def test_codedeploy_calls_our_hooks_which_call_the_users(stack):
     release(stack, pre_traffic_hook=function(stack, "Pre"), post_traffic_hook=function(stack, "Post"))
     assert hooks(stack) == {
-        "BeforeAllowTrafficHook": "<ReleaseBeforeTraffic>",
-        "AfterAllowTrafficHook": "<ReleaseAfterTraffic>",
+        "BeforeAllowTrafficHook": "<SafeDeployReleasesDeployer1Before>",
+        "AfterAllowTrafficHook": "<SafeDeployReleasesDeployer1After>",
     }
-    assert text(variables(stack, "ReleaseBeforeTraffic")["USER_HOOK"]) == "<Pre>"
-    assert text(variables(stack, "ReleaseAfterTraffic")["USER_HOOK"]) == "<Post>"
+    assert checks(stack) == {"import-check": "on", "pre-traffic-hook": "<Pre>", "post-traffic-hook": "<Post>"}
 
 
 def version_and_function(tmp_path, context, layer="one", release_id=None, mixin=None, by_aspect=False):
@@ -245,7 +254,7 @@ def test_the_emergency_override_is_announced_skips_the_canary_and_is_no_release_
     assert "EMERGENCY OVERRIDE" in warnings(stack)
     assert group(stack)["DeploymentConfigName"] == "CodeDeployDefault.LambdaAllAtOnce"
     assert group(stack)["AlarmConfiguration"]["Enabled"] is False
-    assert set(variables(stack, "ReleaseBeforeTraffic")) == {"PING", "VERSION_ARN", "WHEN"}
+    assert checks(stack) == {"import-check": "on"}
     assert "AfterAllowTrafficHook" not in hooks(stack)
     assert set(resources(stack, "Lambda::Version")) == set(resources(with_override(None), "Lambda::Version"))
 
@@ -284,6 +293,6 @@ def test_an_image_function_is_released_without_the_wrapper(stack):
     from aws_cdk import aws_ecr as ecr
 
     code = lambda_.DockerImageCode.from_ecr(ecr.Repository(stack, "Images"))
-    made = release(stack, lambda_.DockerImageFunction(stack, "Fn", code=code))
-    assert not made.wrapped
+    release(stack, lambda_.DockerImageFunction(stack, "Fn", code=code))
+    assert "Layers" not in props(stack, "Lambda::Function")
     assert hooks(stack) == {}

@@ -68,7 +68,7 @@ def test_a_parts_option_beats_the_services(stack):
 
 def test_a_function_in_two_parts_has_one_release(stack):
     shop, fn = service(stack), function(stack)
-    assert shop.add_api("Api", function=fn).release is shop.add_queue("Jobs", worker=fn).release
+    assert shop.add_api("Api", function=fn).release.alarms == shop.add_queue("Jobs", worker=fn).release.alarms
     assert len(resources(stack, "CodeDeploy::DeploymentGroup")) == 1
 
 

@@ -7,6 +7,7 @@ them. Neither adds an artifact.
 """
 
 import gc
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -131,5 +132,5 @@ def _collector_paused() -> Iterator[None]:
 
 
 def _line(finding: Finding) -> str:
-    path = (finding.construct_path or finding.resource).removesuffix("/Resource")
+    path = re.sub("/(Resource|Default)$", "", finding.construct_path or finding.resource)
     return f"[{path}] {finding.message} {finding.fix} ({_OUR_RULES}{finding.rule})"

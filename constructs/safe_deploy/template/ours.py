@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from safe_deploy.template.alarms import Alarm
+from safe_deploy.template.development import is_development
 from safe_deploy.template.functions import AliasRelease, find_function, releases
 from safe_deploy.template.graph import Graph, index, once_per_graph
 from safe_deploy.template.identity import split_function
@@ -18,19 +19,14 @@ def mark(resource: Resource, key: str) -> Value:
 
 
 def part(resource: Resource) -> str:
-    """The kind of construct that it stands for: "release", "pager", "queue", "fargate", "flags", "limits" or ""."""
+    """The kind of construct that it stands for, such as "release" or "pager"; or ""."""
     return mark(resource, "Part").symbol
-
-
-def says_development(resource: Resource) -> bool:
-    """Whether it is marked as part of a service with `production=False`."""
-    return mark(resource, "Production").symbol.lower() == "false"
 
 
 def is_in_development(graph: Graph, resource: Resource) -> bool:
     """Whether it is so marked, or is a function whose alias is."""
     release = release_of(graph, resource)
-    return says_development(release.alias if release else resource)
+    return is_development(release.alias if release else resource)
 
 
 @once_per_graph
@@ -73,10 +69,18 @@ def guarded(graph: Graph) -> dict[Resource, None]:
     for release in own_releases(graph).values():
         with suppress(UnresolvedError):
             found += _attached(release)
+    found += guarded_rules(graph)
     for mapping in graph.of_type("Lambda::EventSourceMapping"):
         with suppress(UnresolvedError):
             found += [mapping] if release_behind(graph, mapping) else []
     return dict.fromkeys(found)
+
+
+@once_per_graph
+def guarded_rules(graph: Graph) -> list[Resource]:
+    """The listener rule of each `Fargate`, whose guard has the mark."""
+    guards = [each for each in _marked(graph) if part(each) == "fargate"]
+    return [rule for guard in guards if (rule := guard.stack.resources.get(guard["RuleId"].symbol))]
 
 
 def _attached(release: AliasRelease) -> Iterator[Resource]:
@@ -93,7 +97,7 @@ def _attached(release: AliasRelease) -> Iterator[Resource]:
 def _marked(graph: Graph) -> list[Resource]:
     """With the resources of the nested stacks that they are in."""
     everything = (resource for stack in graph.stacks for resource in stack.resources.values())
-    marked = [each for each in everything if part(each) or says_development(each)]
+    marked = [each for each in everything if part(each) or is_development(each)]
     return [*marked, *(holder for each in marked for holder in each.stack.holders)]
 
 

@@ -24,6 +24,7 @@ class Alarm(cloudwatch.AlarmBase):
         self._name = physical_name(scope, id)
         self._resource: cloudwatch.CfnAlarm | cloudwatch.CfnCompositeAlarm | None = None
         self._rule: Rule | None = None
+        self._description = ""
         self._actions = {"alarm_actions": [topic_arn], "ok_actions": [topic_arn]} if topic_arn else {}
 
     @property
@@ -62,7 +63,7 @@ class Alarm(cloudwatch.AlarmBase):
 
     def _watch(self, rule: Rule, description: str, name_suffix: str = "", **more: Any) -> cloudwatch.CfnAlarm:
         """Make it an alarm on `rule`."""
-        name, self._rule = self._name + name_suffix, rule
+        name, self._rule, self._description = self._name + name_suffix, rule, description
         self._resource = metric_alarm(self, _RESOURCE, rule, description, name=name, **self._actions, **more)
         return self._resource
 
@@ -74,10 +75,13 @@ class Alarm(cloudwatch.AlarmBase):
         )
         return self._resource
 
-    def _revise(self, rule: Rule) -> None:
-        """Follow `rule` instead, if the finished app calls for another."""
-        if rule != self._rule and isinstance(self._resource, cloudwatch.CfnAlarm):
-            revise(self._resource, rule)
+    def _revise(self, rule: Rule, description: str | None = None) -> None:
+        """Take this rule and description instead, if the finished app calls for others."""
+        if isinstance(self._resource, cloudwatch.CfnAlarm):
+            if rule != self._rule:
+                revise(self._resource, rule)
+            if description not in (None, self._description):
+                self._resource.alarm_description = description
 
 
 def metric_alarm(
@@ -93,7 +97,7 @@ def metric_alarm(
         comparison_operator="LessThanOrEqualToThreshold" if rule.on_silence else "GreaterThanThreshold",
         threshold=rule.threshold,
         evaluation_periods=rule.periods,
-        datapoints_to_alarm=rule.breaches,
+        datapoints_to_alarm=_breaches(rule),
         treat_missing_data="breaching" if rule.on_silence else "notBreaching",
         **(_single_metric(value, rule.period) if isinstance(value, Series) else {}),
         **more,
@@ -105,8 +109,12 @@ def metric_alarm(
 
 def revise(alarm: cloudwatch.CfnAlarm, rule: Rule) -> None:
     """Give an alarm on metric math another rule of that kind."""
-    alarm.threshold, alarm.evaluation_periods, alarm.datapoints_to_alarm = rule.threshold, rule.periods, rule.breaches
+    alarm.threshold, alarm.evaluation_periods, alarm.datapoints_to_alarm = rule.threshold, rule.periods, _breaches(rule)
     _set_queries(alarm, rule)
+
+
+def _breaches(rule: Rule) -> int | None:
+    return None if rule.breaches == rule.periods else rule.breaches
 
 
 def _set_queries(alarm: cloudwatch.CfnAlarm, rule: Rule) -> None:

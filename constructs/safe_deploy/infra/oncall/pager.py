@@ -112,7 +112,7 @@ class Pager(Construct):
             self._share_key(option, topic.master_key)
         if isinstance(topic, sns.Topic):
             describe(resource_of(topic, sns.CfnTopic), Part="pager", Severity=urgency)
-            BeforeSynth(resource_of(topic, sns.CfnTopic), lambda: _allow_in_existing_policy(topic))
+            BeforeSynth(resource_of(topic, sns.CfnTopic), lambda: _let_cloudwatch_in(option, topic))
             check_at_synth(stack_of(topic))
         else:
             cdk.Annotations.of(self).add_info(
@@ -182,7 +182,10 @@ def _publish_statement(topic: sns.ITopic) -> iam.PolicyStatement:
     )
 
 
-def _allow_in_existing_policy(topic: sns.ITopic) -> None:
+def _let_cloudwatch_in(option: str, topic: sns.ITopic) -> None:
+    if not topic.master_key and resource_of(topic, sns.CfnTopic).kms_master_key_id:
+        remedy = "it has a key that cannot be opened to CloudWatch. Pass an aws_kms.Key as its master_key."
+        raise options.OptionError(option, topic, remedy)
     # Without a policy, SNS's default one admits the account's alarms, and adding one would displace it.
     if topic.node.try_find_child("Policy"):
         topic.add_to_resource_policy(_publish_statement(topic))

@@ -101,8 +101,7 @@ class Part(Construct):
         self._parts: list[Part] = []
         if isinstance(scope, Part):
             scope._parts.append(self)
-        else:
-            check_at_synth(self._stack)
+        check_at_synth(self._stack)
 
     def _family(self) -> list["Part"]:
         """This part and all that it holds."""

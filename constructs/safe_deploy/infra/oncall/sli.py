@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
 import aws_cdk as cdk
@@ -29,9 +29,9 @@ class Measure:
     what_is_bad: str
     """Completes "too many requests ...", in an alarm's description."""
     arrivals: Queries | None = None
-    """The `total` whose silence is noticed, where `counts` takes in other services' requests too."""
-    when_settled: Callable[[Callable[[Queries], None]], None] = lambda use: None
-    """Has the final counts passed to `use` at synth, if they depend on how a function is released."""
+    """The `total` whose silence is noticed, where that of `counts` has other requests or needless metrics."""
+    when_settled: Callable[[Callable[["Measure"], None]], None] = lambda use: None
+    """Has the final measure passed to `use` at synth, if it depends on how a function is released."""
 
 
 @dataclass(frozen=True)
@@ -131,17 +131,18 @@ def measure_of(sli: Sli) -> Measure:
 
 
 def _calls(dimensions: dict[str, str], plan: Plan | None) -> Measure:
-    if plan is None:
-        return Measure(sources.function_errors(dimensions), "fail")
-
-    def counts() -> Queries:
-        if plan.release is None:
-            return sources.function_errors(dimensions)
+    def measure() -> Measure:
+        if plan is None or plan.release is None:
+            return Measure(sources.function_errors(dimensions), "fail")
         _refuse_probes(plan)
         live = sources.Alias(plan.name)
-        return sources.function_errors(dict(live.lambda_metric("").dimensions), live if plan.release.wrapped else None)
+        of_alias = dict(live.lambda_metric("Invocations").dimensions)
+        counts = sources.function_errors(of_alias, live if plan.release.wrapped else None)
+        return Measure(counts, "fail", arrivals=sources.function_errors(of_alias))
 
-    return Measure(counts(), "fail", when_settled=lambda use: plan.when_bound.append(lambda: use(counts())))
+    if plan is None:
+        return measure()
+    return replace(measure(), when_settled=lambda use: plan.when_bound.append(lambda: use(measure())))
 
 
 def _wrapped_calls(plan: Plan, operation: str | None, slower_than: cdk.Duration | None) -> Measure:

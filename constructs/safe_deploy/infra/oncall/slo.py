@@ -10,7 +10,7 @@ from safe_deploy.infra.base.adapters import describe
 from safe_deploy.infra.base.names import short_name, title
 from safe_deploy.infra.oncall.alarms import Alarm, metric_alarm, revise, warm_up
 from safe_deploy.infra.oncall.part import Part, ServiceOptions
-from safe_deploy.infra.oncall.sli import Sli, measure_of
+from safe_deploy.infra.oncall.sli import Measure, Sli, measure_of
 from safe_deploy.model import options, paging
 from safe_deploy.model.dashboard import Row, slo_row
 from safe_deploy.model.metric_math import Queries, Rule, literal, prefixed, render
@@ -41,7 +41,6 @@ class Slo(Part):
             raise options.OptionError("on_silence", on_silence, 'pass "page" or "ticket".')
         super().__init__(scope, id, given, SloOptions.__optional_keys__)
 
-        self._counts = self._measure.counts
         self._windows: dict[tuple[Tier, str], cloudwatch.CfnAlarm] = {}
         self._resource = self._application_signals() if self._settings.production else None
         self.page_alarm = self._burn_alarm("Page", "page")
@@ -52,7 +51,7 @@ class Slo(Part):
         self._measure.when_settled(self._revise)
 
     def _rows(self) -> list[Row]:
-        return [slo_row(title(self), self._settings.objective, self._counts)]
+        return [slo_row(title(self), self._settings.objective, self._measure.counts)]
 
     def _application_signals(self) -> signals.CfnServiceLevelObjective:
         settings = self._settings
@@ -64,8 +63,8 @@ class Slo(Part):
         interval = {"RollingInterval": {"Duration": settings.objective.period_days, "DurationUnit": "DAY"}}
         resource.add_property_override("Goal", {"AttainmentGoal": settings.objective.percent, "Interval": interval})
         resource.add_property_override("BurnRateConfigurations", [{"LookBackWindowMinutes": each} for each in windows])
-        _set_counts(resource, self._counts)
-        describe(resource, ExpectedRpm=settings.expected_rpm)
+        _set_counts(resource, self._measure.counts)
+        describe(resource, Part="slo", ExpectedRpm=settings.expected_rpm)
         return resource
 
     def _burn_alarm(self, id: str, urgency: Urgency) -> cloudwatch.AlarmBase:
@@ -81,13 +80,13 @@ class Slo(Part):
         return self._alarm(id, " OR ".join(f"({each})" for each in burning) if self._resource else "", urgency, problem)
 
     def _window(self, tier: Tier, name: str, write: Callable[[Queries, Objective, Tier], Rule]) -> str:
-        rule = write(self._counts, self._settings.objective, tier)
+        rule = write(self._measure.counts, self._settings.objective, tier)
         description = f"Feeds the {tier.severity} alarm: the share of bad requests over {_span(rule.period // 60)}."
         alarm = self._windows[tier, name] = metric_alarm(self, f"{tier.name}Burn{name}", rule, description)
         return f'ALARM("{alarm.attr_arn}")'
 
     def _silence(self) -> Rule:
-        return paging.silence(self._measure.arrivals or self._counts, self._settings.expected_rpm)
+        return paging.silence(self._measure.arrivals or self._measure.counts, self._settings.expected_rpm)
 
     def _silence_alarm(self, urgency: Urgency) -> Alarm:
         rule, expected_rpm = self._silence(), self._settings.expected_rpm
@@ -99,13 +98,13 @@ class Slo(Part):
             "NoTraffic", rule, urgency if expected_rpm else "ticket", problem, warm_up_configuration=quiet
         )
 
-    def _revise(self, counts: Queries) -> None:
+    def _revise(self, measure: Measure) -> None:
         """Read other counts, as when the function is released after this was made."""
-        if counts != self._counts and self._resource:
-            self._counts = counts
-            _set_counts(self._resource, counts)
+        if measure.counts != self._measure.counts and self._resource:
+            self._measure = measure
+            _set_counts(self._resource, measure.counts)
             for (tier, name), alarm in self._windows.items():
-                revise(alarm, _WINDOWS[name](counts, self._settings.objective, tier))
+                revise(alarm, _WINDOWS[name](measure.counts, self._settings.objective, tier))
             if self._no_traffic:
                 self._no_traffic._revise(self._silence())
 

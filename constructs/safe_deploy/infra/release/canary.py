@@ -18,7 +18,6 @@ from safe_deploy.model.metric_math import Rule
 from safe_deploy.model.rollback import Judge
 
 _MOST_ALARMS = 10  # in a deployment group
-_WORSE = "fails more often, or is slow more often, than the old one"
 
 Door = Callable[[Judge], dict[str, Rule]]
 """Writes the rules on the failures that are counted in front of a function with no wrapper."""
@@ -37,7 +36,7 @@ class Canary:
         if self.group:
             self.group.shared.smoke_events.append(lambda: [] if self.terms.is_emergency else self.terms.smoke_events)
         self.doors: list[Door] = []
-        self.own_alarms = {id: self._alarm(id, rule, _WORSE) for id, rule in self._rules().items()}
+        self.own_alarms = {id: self._alarm(id, rule) for id, rule in self._rules().items()}
         self.user_alarms: dict[str, RollbackAlarm] = {}
 
     @property
@@ -115,20 +114,29 @@ class Canary:
         """The names of all the alarms that roll the release back."""
         self._check_room(self.user_alarms)
         for id, rule in self._rules().items():
-            self.own_alarms[id]._revise(rule)
+            self.own_alarms[id]._revise(rule, self._description(id))
         for number, rules in enumerate(self._door_rules(), 1):
             for id, rule in ((f"Door{number}{name}", rule) for name, rule in rules.items()):
-                self.own_alarms[id] = self._alarm(id, rule, "coincides with a jump in failed requests or messages")
+                self.own_alarms[id] = self._alarm(id, rule)
         alarms = [*self.own_alarms.values(), *(self.user_alarms[path] for path in sorted(self.user_alarms))]
         return [alarm.ref if isinstance(alarm, cloudwatch.CfnAlarm) else alarm.alarm_name for alarm in alarms]
 
-    def _alarm(self, id: str, rule: Rule, problem: str) -> Alarm:
+    def _alarm(self, id: str, rule: Rule) -> Alarm:
         alarm = Alarm(self.scope, id)
         if self.group:
             # With the version in its name, each release gets fresh alarms, and a fix never inherits ALARM.
-            text = f"Rolls the release back: the new version {problem}. Between releases its state means nothing."
-            alarm._watch(rule, text, f"-v{self.version_number}")
+            alarm._watch(rule, self._description(id), f"-v{self.version_number}")
         return alarm
+
+    def _description(self, id: str) -> str:
+        if id.startswith("Door"):
+            problem = "coincides with a jump in failed requests or messages"
+        elif id == "Latency":
+            problem = f"takes over {self.terms.slow_ms:g} ms more often than the old one"
+        else:
+            legend = " (value 1: crashes or timeouts, 2: failed requests, 3: both)" if self.wrapped else ""
+            problem = f"fails more often than the old one{legend}"
+        return f"Rolls the release back: the new version {problem}. Between releases its state means nothing."
 
     def _check_room(self, theirs: dict[str, RollbackAlarm]) -> None:
         own = len(self.own_alarms) + sum(map(len, self._door_rules()))

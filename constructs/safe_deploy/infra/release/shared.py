@@ -34,12 +34,8 @@ _ROOM_FOR_RELEASES = 7500
 _STATEMENT_CHARACTERS, _ARN_CHARACTERS = 190, 135  # at most
 
 _REPORT = "codedeploy:PutLifecycleEventHookExecutionStatus"
-_READS = [
-    "codedeploy:GetDeployment",
-    "codedeploy:GetDeploymentTarget",
-    "codedeploy:ListDeploymentTargets",
-    "codedeploy:ListTagsForResource",
-]
+_READS = ["codedeploy:GetDeployment", "codedeploy:ListTagsForResource"]
+_UNSCOPED_READS = ["cloudwatch:DescribeAlarms", "codedeploy:GetDeploymentTarget", "codedeploy:ListDeploymentTargets"]
 
 
 class Shared(Construct):
@@ -108,11 +104,11 @@ class Deployer(Construct):
         role = iam.CfnRole(self, "Role", assume_role_policy_document=trust)
         self.role_name, self.role_arn = role.ref, role.attr_arn
         self._hooks: dict[str, str] = {}
-        self._statements = [allow(["cloudwatch:DescribeAlarms", *TRACING_ACTIONS], "*")]
+        self._statements = [allow([*_UNSCOPED_READS, *TRACING_ACTIONS], "*")]
         self.policy = iam.CfnPolicy(
             self, "Policy", policy_name="Common", roles=[self.role_name], policy_document=document(*self._statements)
         )
-        reason = "Reading alarms and metrics, and sending traces, take no resource."
+        reason = "Reading alarms, metrics and a deployment's target, and sending traces, take no resource."
         acknowledge(self.policy, {"AwsSolutions-IAM5[Resource::*]": reason, **shared.any_group})
 
     def allow(self, *statements: dict[str, object]) -> None:

@@ -32,7 +32,9 @@ def fifo_messages_get_an_attempt(context: Context, mapping: Resource) -> Faults:
 def priority_is_free(context: Context, rule: Resource) -> Faults:
     """No two rules of a listener may share one."""
     # Ours come last, so that the fault is on one of them.
-    twins = sorted(_by_priority(context.graph).get(_priority(rule), []), key=ours.part)
+    twins = sorted(
+        _by_priority(context.graph).get(_priority(rule), []), key=ours.guarded_rules(context.graph).__contains__
+    )
     if rule in twins[1:]:
         yield rules.LISTENER_PRIORITY_TAKEN.fault(
             f"The deploy will fail: it and {twins[0].title} have the same priority, {rule['Priority'].symbol}."

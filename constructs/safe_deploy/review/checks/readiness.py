@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from safe_deploy.review import rules
 from safe_deploy.review.context import Context, Faults
 from safe_deploy.review.engine import check
-from safe_deploy.template import apis, ours, references
+from safe_deploy.template import apis, references
+from safe_deploy.template.development import is_development
 from safe_deploy.template.functions import Trigger, find_function, triggers
 from safe_deploy.template.queues import Queue
 from safe_deploy.template.slos import declared_rpm
@@ -71,7 +72,7 @@ def first_limit(context: Context, resource: Resource) -> Faults:
         return
     declared, limits = found
     rpm = context.rpm or declared
-    if not rpm and ours.says_development(resource):
+    if not rpm and is_development(resource):
         return
     if not rpm:
         raise UnresolvedError("no traffic is declared, so its limits cannot be ranked; pass --rpm")

@@ -6,6 +6,7 @@ from safe_deploy.review import rules
 from safe_deploy.review.context import Context, Faults
 from safe_deploy.review.engine import stack_check
 from safe_deploy.template import ours
+from safe_deploy.template.development import is_development
 from safe_deploy.template.stack import Stack
 
 LIMITS = {"resources": 500, "outputs": 200, "parameters": 200, "bytes": 1_000_000}
@@ -38,7 +39,7 @@ def fullness(what: str, count: int) -> Faults:
 @stack_check
 def is_a_development_stage(context: Context, stack: Stack) -> Faults:
     """Say once why nothing asks for a canary or an alarm here."""
-    if any(map(ours.says_development, stack.resources.values())):
+    if any(map(is_development, stack.resources.values())):
         yield rules.DEVELOPMENT_STAGE.fault(
             "It is a development stage: a service with production=False deploys at once and tells nobody, so it is "
             "not asked for a canary, alarms or SLOs."

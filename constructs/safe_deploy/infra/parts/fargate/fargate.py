@@ -76,7 +76,8 @@ class Fargate(Part):
             for name, rule in rules.items():
                 alarms.append(alarm := Alarm(self, group.node.id + name))
                 if self._settings.production:
-                    alarm._watch(rule, "Rolls the release back: the canary does worse than the rest.")
+                    legend = "" if name == "Latency" else " (value 1: the tasks' 5xx, 2: no answer, 3: both)"
+                    alarm._watch(rule, f"Rolls the release back: the canary does worse than the rest{legend}.")
         return alarms
 
     def _add_service(self, task: ecs.FargateTaskDefinition, given: FargateOptions) -> CanaryService:

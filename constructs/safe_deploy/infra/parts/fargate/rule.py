@@ -64,7 +64,7 @@ class GuardedRule(elb.CfnListenerRule):
         }
         self._guard = custom_resource(scope, "RuleGuard", "Custom::SafeDeployRuleGuard", handler, copied)
         self.add_resource_dependency(self._guard)
-        describe(self, Part="fargate")
+        describe(self._guard, Part="fargate")  # not the rule, since any update of that can reset its weights
 
     def watch(self, service: ecs.CfnService) -> None:
         """Let the guard see when a deploy releases `service`."""

@@ -160,7 +160,9 @@ class WorkQueue(Part):
         )
         mapping = cast(lambda_.EventSourceMapping, node_of(self.alias).find_child(id))
         resource = resource_of(mapping, lambda_.CfnEventSourceMapping)
-        self._describe(resource, Part="queue", Path=path_of(self), ExpectedRpm=expected_rpm)
+        self._describe(
+            resource, Part="queue", Path=path_of(self), Fifo=self._setup.plan.fifo or None, ExpectedRpm=expected_rpm
+        )
         reason = "An SQS mapping takes no destination; the queue has a dead-letter queue."
         acknowledge(resource, {"Serverless-LambdaEventSourceMappingDestination": reason})
         return mapping
