@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from zipfile import ZipFile
 
 import pytest
 
@@ -74,6 +75,8 @@ def test_an_installed_copy_synthesizes_an_app_with_its_layer_and_hook(repository
     prelude = f"import sys; sys.path[:0] = {json.dumps([str(site), sysconfig.get_path('purelib')])}\n"
     run(sys.executable, "-S", "-c", prelude + APP, cwd=tmp_path)
     shipped = {"/".join(file.parts[-3:]).split("/", 1)[1] for file in tmp_path.glob("cdk.out/asset.*/**/*.py*")}
+    (kit,) = tmp_path.glob("cdk.out/asset.*.zip")
+    shipped |= {name.removeprefix("python/") for name in ZipFile(kit).namelist()}
     assert {"safe_deploy_runtime/wrapper.py", "safe_deploy_runtime/hook.py"} <= shipped
     assert not [name for name in shipped if name.endswith(".pyc")]
 

@@ -119,9 +119,15 @@ def test_an_slo_that_counts_probes_is_found(shop):
     assert "probes-flatter-slo" in faults(shop)
 
 
+def revoke(template, prefix, action):
+    for policy in resources(template, "IAM::Policy", prefix).values():
+        document = policy["Properties"]["PolicyDocument"]
+        document["Statement"] = [each for each in document["Statement"] if action not in str(each["Action"])]
+
+
 def test_a_stopped_release_opens_a_ticket_only_if_codedeploy_may_use_the_pagers_key(shop):
     assert Drill(shop).run(Release(0.2), "Api/Release").ticketed(within_minutes=10) == 1
-    props(shop, "IAM::Policy", "ShopApiReleaseNotices")["PolicyDocument"]["Statement"].pop()
+    revoke(shop, "SafeDeployReleases", "kms:GenerateDataKey")
     assert Drill(shop).run(Release(0.2), "Api/Release").ticketed(within_minutes=10) == 0
     assert faults(shop) == {"rollout-notice-blocked"}
 
@@ -131,7 +137,7 @@ def test_a_freeze_stops_a_release_below_its_share_and_every_one_if_it_cannot_rea
         return Drill(shop).run(Release(budget_left=left), "Api/Release").rolled_back(within_minutes=0)
 
     assert (refused(0.09), refused(0.11)) == (1, 0)
-    props(shop, "IAM::Policy", "ShopApiReleaseFreeze")["PolicyDocument"]["Statement"].pop(0)
+    revoke(shop, "", "BudgetReport")
     assert (refused(1), faults(shop)) == (1, {"freeze-never-lifts"})
 
 

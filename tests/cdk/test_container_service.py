@@ -112,7 +112,7 @@ def test_your_alarms_join_ours_and_the_override_disables_them_all(flags, emergen
     web = add_web(stack)
     web.service.enable_deployment_alarms(["one"])
     web.service.enable_deployment_alarms(["two", "one"], behavior=ecs.AlarmBehavior.ROLLBACK_ON_ALARM)
-    names = [*(stack.resolve(alarm.ref) for alarm in web.alarms), "one", "two"]
+    names = [*(stack.resolve(alarm.alarm_name) for alarm in web.alarms), "one", "two"]
     assert settings(stack)["Alarms"] == {"AlarmNames": names, "Enable": not emergency, "Rollback": not emergency}
 
 

@@ -108,7 +108,7 @@ def test_the_longest_container_rollout_ends_before_ecs_or_cloudformation_gives_u
     certificate = acm.Certificate.from_certificate_arn(stack, "Certificate", CERTIFICATE)
     shop, given = service(stack), {"image": IMAGE, "vpc": ec2.Vpc(stack, "Vpc"), "certificate": certificate}
     with pytest.raises(OptionError, match=r"1431 min.* 1,430 minutes or less"):
-        shop.add_fargate("Web", rollout=Rollout.canary(minutes=1431), **given)
+        shop.add_fargate("Long", rollout=Rollout.canary(minutes=1431), **given)
     shop.add_fargate("Web", rollout=Rollout.canary(minutes=1430), **given)
     settings = props(stack, "ECS::Service")["DeploymentConfiguration"]
     canary = settings["CanaryConfiguration"]["CanaryBakeTimeInMinutes"]

@@ -109,7 +109,8 @@ def test_logging_that_drops_the_metrics_is_refused(stack, settings, cause):
 def test_a_role_may_get_its_logging_from_a_grant(stack):
     role = iam.Role(stack, "Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))
     logs.LogGroup(stack, "Logs").grant_write(role)
-    assert release(stack, function(stack, role=role)).wrapped
+    release(stack, function(stack, role=role))
+    assert props(stack, "Lambda::Function", "Fn")["Handler"].endswith("wrapper.handler")
     assert template(stack)
 
 

@@ -58,14 +58,13 @@ def override(*arguments):
     ("change", "says"),
     [
         (override("Handler", "other.handler"), "takes the wrapper away"),
-        (lambda fn: setattr(fn.node.default_child, "handler", "other.handler"), "takes the wrapper away"),
         (lambda fn: fn.node.default_child.add_property_deletion_override("Environment"), "environment variables"),
         (override("Layers", []), "lost the wrapper's layer"),
         (override("Runtime", "provided.al2023"), "is not Python"),
-        (lambda fn: fn.add_environment(*next(iter(WEB_ADAPTER.items()))), "/opt/bootstrap"),
+        (override("Environment.Variables.AWS_LAMBDA_EXEC_WRAPPER", "/opt/bootstrap"), "/opt/bootstrap"),
     ],
 )
-def test_a_later_change_that_undoes_the_wrapper_or_makes_it_unsafe_is_refused(change, says, in_a_stage):
+def test_an_override_that_undoes_the_wrapper_or_makes_it_unsafe_is_refused(change, says, in_a_stage):
     app = cdk.App()
     stack = cdk.Stack(cdk.Stage(app, "Prod") if in_a_stage else app, "Test")
     change(release(cdk.NestedStack(stack, "Inner") if in_a_stage else stack).function)
@@ -88,11 +87,37 @@ def test_a_function_can_read_the_flags_that_its_own_slo_rolls_back(stack):
     assert "dependency-cycle" not in [each.rule for each in review_templates(load(template(stack)))]
 
 
-def test_another_vendors_wrapper_may_go_in_front_of_ours(stack):
+def test_a_setting_that_comes_after_the_release_still_keeps_the_wrapper_off(stack):
+    api = service(stack).add_api("Api", function=function(stack))
+    api.release.function.node.default_child.environment  # noqa: B018 - jsii then hides the variables from Python
+    api.release.function.add_environment(*next(iter(WEB_ADAPTER.items())))
+    assert props(stack, "Lambda::Function", "Fn")["Handler"] == "index.handler"
+    assert resources(stack, "CloudWatch::Alarm", "ShopApiReleaseDoor")
+    assert "SafeDeploy" not in str(props(stack, "CloudWatch::Alarm", "ShopApiReleaseGross"))
+
+
+def test_another_vendors_wrapper_goes_inside_ours(stack):
     fn = release(stack).function
     fn.add_environment("DD_LAMBDA_HANDLER", fn.node.default_child.handler)
     fn.node.default_child.handler = "datadog_lambda.handler.handler"
-    assert props(stack, "Lambda::Function", "Fn")["Handler"] == "datadog_lambda.handler.handler"
+    found = props(stack, "Lambda::Function", "Fn")
+    chain = [found["Environment"]["Variables"][name] for name in ("SAFE_DEPLOY_HANDLER", "DD_LAMBDA_HANDLER")]
+    assert [found["Handler"], *chain] == [WRAPPER, "datadog_lambda.handler.handler", "index.handler"]
+
+
+def test_a_function_with_five_layers_is_refused_with_the_remedy(stack):
+    arns = [f"arn:aws:lambda:us-east-1:111111111111:layer:l{n}:1" for n in range(5)]
+    layers = [lambda_.LayerVersion.from_layer_version_arn(stack, arn, arn) for arn in arns]
+    release(stack, function(stack, layers=layers))
+    with pytest.raises(RuntimeError, match="sixth layer. Drop one, or pass wrapper=False"):
+        template(stack)
+
+
+def test_a_release_that_comes_after_the_function_is_settled_is_refused(stack):
+    fn = release(stack).function
+    template(stack)
+    with pytest.raises(OptionError, match="settled it already"):
+        service(stack).add_api("Api", function=fn)
 
 
 def test_a_durable_function_is_refused_until_its_failures_are_answered_for():
@@ -152,7 +177,7 @@ def test_async_settings_on_the_version_are_refused(stack):
     [
         lambda made: made.version.function_arn,
         lambda made: made.metric("Errors").dimensions["ExecutedVersion"],
-        lambda made: made.alarms[0].ref,
+        lambda made: made.alarms[0].alarm_name,
     ],
 )
 @pytest.mark.parametrize("depth", [0, 2])

@@ -3,6 +3,7 @@
 import json
 import os
 import queue
+import shutil
 import subprocess
 import sys
 import threading
@@ -34,15 +35,17 @@ def handler(event, context):
 
 
 @pytest.fixture(scope="module")
-def released():
-    stack = new_stack()
+def released(tmp_path_factory):
+    stack, folder = new_stack(), tmp_path_factory.mktemp("layer")
     fn = function(stack, handler="src/app.handler")
     CanaryRelease(stack, "Release", function=fn, latency=seconds(1))
     add_kit(fn)
-    keys = [each["Properties"]["Content"]["S3Key"] for each in resources(stack, "Lambda::LayerVersion").values()]
-    return stack, [
-        Path(stack.node.scope.outdir, f"asset.{key.removesuffix('.zip')}", "python") for key in reversed(keys)
-    ]
+    shutil.unpack_archive(layer_of(stack), folder)
+    return stack, [folder / "python"]
+
+
+def layer_of(stack):
+    return Path(stack.node.scope.outdir, f"asset.{props(stack, 'Lambda::LayerVersion')['Content']['S3Key']}")
 
 
 @pytest.fixture
@@ -291,8 +294,9 @@ def handler(event, context):
     assert not {"Operation", "Tenant"} & set(plain)
 
 
-def test_the_wrappers_own_layer_needs_only_the_standard_library(released):
-    (layer,) = [each for each in released[1] if not (each / "safe_deploy_runtime/batch.py").exists()]
+def test_the_wrappers_own_layer_needs_only_the_standard_library(stack):
+    CanaryRelease(stack, "Release", function=function(stack))
+    layer = layer_of(stack).with_suffix("") / "python"
     env = {"SAFE_DEPLOY_HANDLER": "json.dumps", "SAFE_DEPLOY_SLOW_MS": "1"}
     assert (
         subprocess.run(
