@@ -109,7 +109,7 @@ def test_a_function_with_five_layers_is_refused_with_the_remedy(stack):
     arns = [f"arn:aws:lambda:us-east-1:111111111111:layer:l{n}:1" for n in range(5)]
     layers = [lambda_.LayerVersion.from_layer_version_arn(stack, arn, arn) for arn in arns]
     release(stack, function(stack, layers=layers))
-    with pytest.raises(RuntimeError, match="sixth layer. Drop one, or pass wrapper=False"):
+    with pytest.raises(RuntimeError, match=r"sixth layer\. Drop one, or pass wrapper=False"):
         template(stack)
 
 
@@ -226,6 +226,16 @@ CHANGES = {
     "inside JSON": (lambda stack, x: stack.to_json_string([sqs.Queue(stack, "Jobs", queue_name=x).queue_arn]), True),
     "a value that is read": (lambda stack, x: ssm.StringParameter(stack, "Mode", string_value=x).string_value, True),
     "a parameter's default": (lambda stack, x: cdk.CfnParameter(stack, "Mode", default=x).value_as_string, True),
+    "a list's item": (
+        lambda stack, x: cdk.Fn.select(
+            0, cdk.CfnParameter(stack, "L", type="CommaDelimitedList", default=x).value_as_list
+        ),
+        True,
+    ),
+    "a custom resource's input": (
+        lambda stack, x: cdk.CustomResource(stack, "C", service_token="t", properties={"In": x}).get_att_string("Out"),
+        True,
+    ),
     "no replacement": (lambda stack, x: sqs.Queue(stack, "Jobs", delivery_delay=seconds(len(x))).queue_url, False),
 }
 
@@ -241,6 +251,16 @@ def test_a_replaced_resource_releases_the_functions_that_read_it(name):
 
     assert versions("one") == versions("one")
     assert (versions("one") != versions("other")) == releases
+
+
+def test_a_number_that_a_parameter_sets_releases_the_function_when_its_default_changes():
+    def versions(default):
+        stack = new_stack()
+        size = cdk.CfnParameter(stack, "Size", type="Number", default=default).value_as_number
+        release(stack, function(stack, memory_size=size))
+        return list(resources(stack, "Lambda::Version"))
+
+    assert versions(128) == versions(128) != versions(256)
 
 
 def test_what_replaces_a_resource_agrees_with_cloudformations_schemas():

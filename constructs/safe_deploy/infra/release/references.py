@@ -2,14 +2,17 @@
 
 import json
 import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import aws_cdk as cdk
 
 from safe_deploy.infra.base.adapters import PROPERTIES, inspected, stack_of
+from safe_deploy.model.options import is_token
 from safe_deploy.template.replacements import may_replace
 
 _REFERENCE = re.compile('"(Ref|Fn::GetAtt)":')
+_CONCATENATOR = cdk.StringConcat()
 _READ_FROM = {"StreamArn": "StreamSpecification"}
 
 
@@ -20,7 +23,8 @@ def referred_to(resource: cdk.CfnResource) -> list[str]:
     the function's own part of the template stays the same.
     """
     found: set[str] = set()
-    pending = _references_in(resource, inspected(resource))
+    inspector = inspected(resource)
+    pending = _references_in(resource, inspector.attributes[PROPERTIES], inspector)
     while pending:
         reference = pending.pop()
         target = reference.target
@@ -53,23 +57,33 @@ def _settling(target: cdk.CfnResource | cdk.CfnParameter, attribute: str) -> dic
     return settling
 
 
-def _references_in(owner: cdk.CfnElement, value: object) -> list[cdk.Reference]:
+def _references_in(owner: cdk.CfnElement, settings: dict[str, Any], whole: object = None) -> list[cdk.Reference]:
+    """Those in the settings. `whole` stands for them in Node, where Python's copy may have lost a lazy value."""
     finder = _Finder()
-    cdk.Tokenization.resolve(value, scope=owner, resolver=finder, preparing=True)
-    return finder.found
+    cdk.Tokenization.resolve(whole or settings, scope=owner, resolver=finder, preparing=True)
+    return [each for each in (*finder.found, *_outside_text(settings)) if isinstance(each, cdk.Reference)]
+
+
+def _outside_text(value: object) -> Iterator[object]:
+    """The tokens that stand for a number or an object."""
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _outside_text(each)
+    else:
+        yield cdk.Tokenization.reverse_number(value) if isinstance(value, float) and is_token(value) else value
 
 
 class _Finder(cdk.DefaultTokenResolver):
-    """Notes the references in a value while it is resolved."""
+    """Notes the tokens in texts and lists. It cannot note every token: jsii fails on one that an app has read."""
 
     def __init__(self) -> None:
-        super().__init__(cdk.StringConcat())
-        self.found: list[cdk.Reference] = []
+        super().__init__(_CONCATENATOR)
+        self.found: list[object] = []
 
-    def resolve_token(
-        self, t: cdk.IResolvable, context: cdk.IResolveContext, post_processor: cdk.IPostProcessor
-    ) -> Any:
-        if isinstance(t, cdk.Reference):
-            self.found.append(t)
-            return ""
-        return super().resolve_token(t, context, post_processor)
+    def resolve_string(self, s: cdk.TokenizedStringFragments, context: cdk.IResolveContext) -> Any:
+        self.found += (tokens := s.tokens)
+        return "" if all(isinstance(each, cdk.Reference) for each in tokens) else super().resolve_string(s, context)
+
+    def resolve_list(self, xs: Sequence[str], context: cdk.IResolveContext) -> Any:
+        self.found.append(cdk.Tokenization.reverse_list(xs))
+        return super().resolve_list(xs, context)
