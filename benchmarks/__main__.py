@@ -23,6 +23,12 @@ def _paging() -> str:
     return rules.paging()
 
 
+def _room() -> str:
+    from benchmarks import room
+
+    return room.report()
+
+
 def _storefront() -> str:
     from benchmarks import storefront
 
@@ -35,6 +41,7 @@ PARTS = {
     "review": speed.review,
     "wrapper": wrapper.report,
     "kit": kit.report,
+    "room": _room,
     "rollbacks": _rollbacks,
     "paging": _paging,
     "storefront": _storefront,

@@ -39,8 +39,8 @@ for n in range(int(sys.argv[2])):
         aws_cdk.CfnResource(stack, f"Queue{m}", type="AWS::SQS::Queue")
 app.synth()
 """
-# CDK's validator costs both sides the same seconds, which would flatter us.
-_ENV = os.environ | {"CDK_VALIDATION": "false"}
+# CDK's validator costs both sides the same seconds, which would flatter us. Both get cached bytecode, as pip gives.
+_ENV = os.environ | {"CDK_VALIDATION": "false", "PYTHONDONTWRITEBYTECODE": ""}
 
 
 class Cost(NamedTuple):
@@ -100,7 +100,7 @@ def report() -> str:
                 cost("-c", code + _SYNTH, f"{folder}/{name}{count}", str(count)).cpu_seconds
                 for name, code in _STACKS.items()
             )
-            synths.append([count, f"{ours:.1f} s", f"{theirs:.1f} s", f"{ours / theirs:.2f}", "≤ 1.3"])
+            synths.append([count, f"{ours:.1f} s", f"{theirs:.1f} s", f"{ours / theirs:.2f}", "≤ 1.2"])
         drills = []
         for count, target in ((1, "≤ 5 s, 500 MB"), (10, "about 10 times the time")):
             taken = command("drill", f"{folder}/ours{count}")

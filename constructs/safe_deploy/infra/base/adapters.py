@@ -16,6 +16,7 @@ C = TypeVar("C", bound=Construct)
 
 ACCOUNT, PARTITION, REGION, STACK_NAME = cdk.Aws.ACCOUNT_ID, cdk.Aws.PARTITION, cdk.Aws.REGION, cdk.Aws.STACK_NAME
 PROPERTIES = "aws:cdk:cloudformation:props"
+_INSPECTOR, _MUTATING = cdk.TreeInspector(), cdk.AspectPriority.MUTATING
 
 
 def remembered(read: Callable[[T], R]) -> Callable[[T], R]:
@@ -85,9 +86,9 @@ def logical_id(resource: cdk.CfnElement, stack: cdk.Stack) -> str:
 
 
 def inspected(resource: cdk.CfnResource) -> cdk.TreeInspector:
-    """What holds the properties of a resource of a type that the CDK knows. Overrides are not among them."""
-    cast(cdk.IInspectable, resource).inspect(inspector := cdk.TreeInspector())
-    return inspector
+    """What holds the properties of a resource that the CDK knows, until the next call. Overrides are not among them."""
+    cast(cdk.IInspectable, resource).inspect(_INSPECTOR)
+    return _INSPECTOR
 
 
 def properties(resource: cdk.CfnResource, stack: cdk.Stack) -> dict[str, Any]:
@@ -138,7 +139,7 @@ class BeforeSynth:
 
     def __init__(self, resource: cdk.CfnResource, action: Callable[[], None]) -> None:
         self._pending = [action]
-        cdk.Aspects.of(resource).add(self, priority=cdk.AspectPriority.MUTATING)
+        cdk.Aspects.of(resource).add(self, priority=_MUTATING)
 
     def visit(self, node: IConstruct) -> None:
         while self._pending:

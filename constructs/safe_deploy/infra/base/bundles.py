@@ -16,7 +16,7 @@ PACKAGE = "safe_deploy_runtime"
 _UNIX = 3
 
 # Lambda's Python runtimes bring the kit's other libraries: boto3, and with it urllib3 and jmespath.
-_LIBRARY_IMPORT = re.compile(rb"^([ \t]*from )(aws_lambda_powertools|typing_extensions)\b", re.MULTILINE)
+_LIBRARY_IMPORT = re.compile(rb"from (?=aws_lambda_powertools\b|typing_extensions\b)")
 
 
 def bundle(
@@ -63,7 +63,7 @@ def _kit_files() -> dict[str, bytes]:
     paths["_vendor/typing_extensions.py"] = _installed("typing_extensions")
     for file in powertools.rglob("*.py"):
         paths[f"_vendor/{file.relative_to(powertools.parent).as_posix()}"] = file
-    inside = rf"\1{PACKAGE}._vendor.\2".encode()
+    inside = f"from {PACKAGE}._vendor.".encode()
     files = {name: _LIBRARY_IMPORT.sub(inside, file.read_bytes()) for name, file in paths.items()}
     # Powertools' own __init__ loads all of it, and changes the user agent of every boto3 client in the process.
     return files | {"_vendor/__init__.py": b"", "_vendor/aws_lambda_powertools/__init__.py": b""}

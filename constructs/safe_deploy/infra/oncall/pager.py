@@ -88,17 +88,17 @@ class Pager(Construct):
         key = (stack, urgency)
         if key not in self._arns:
             topic = self.page_topic if urgency == "page" else self.ticket_topic
-            env = topic.env
-            places = [("Region", stack.region, env.region), ("account", stack.account, env.account)]
-            for what, ours, theirs in places if isinstance(topic, sns.Topic) else places[:1]:
-                if ours != theirs and not options.is_token(ours) and not options.is_token(theirs):
-                    remedy = (
-                        f"its topics are in {what} {theirs}, so alarms in {ours} cannot publish to them. "
-                        "Create a Pager there."
-                    )
-                    raise options.OptionError("pager", self, remedy)
+            if not (isinstance(topic, sns.Topic) and stack_of(topic) is stack):
+                self._check_reach(topic, stack)
             self._arns[key] = topic.topic_arn
         return self._arns[key]
+
+    def _check_reach(self, topic: sns.ITopic, stack: cdk.Stack) -> None:
+        places = [("Region", stack.region, topic.env.region), ("account", stack.account, topic.env.account)]
+        for what, ours, theirs in places if isinstance(topic, sns.Topic) else places[:1]:
+            if ours != theirs and not options.is_token(ours) and not options.is_token(theirs):
+                remedy = f"its topics are in {what} {theirs}, out of reach of alarms in {ours}. Create a Pager there."
+                raise options.OptionError("pager", self, remedy)
 
     def _create(self, urgency: Urgency) -> sns.ITopic:
         topic = sns.Topic(self, urgency.title(), master_key=self.key, enforce_ssl=True)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 import aws_cdk as cdk
 from aws_cdk import aws_apigateway as apigateway, aws_cloudwatch as cloudwatch, aws_lambda as lambda_
 
-from safe_deploy.infra.base.adapters import resource_of, seconds, warn
+from safe_deploy.infra.base.adapters import node_of, remembered, resource_of, seconds, warn
 from safe_deploy.infra.functions.plan import Plan, plan_of
 from safe_deploy.model import options, sources
 from safe_deploy.model.metric_math import Queries, Series
@@ -46,21 +46,7 @@ class Sli:
     @classmethod
     def rest_api(cls, api: apigateway.RestApiBase, *, slower_than: cdk.Duration | None = None) -> Self:
         """5xx answers, or slow ones, of a REST API's deployment stage."""
-        stage = getattr(api, "deployment_stage", None)
-        if not isinstance(stage, apigateway.Stage):
-            raise options.OptionError(
-                "api", api, "pass a REST API that this app defines and deploys, or use Sli.from_metrics."
-            )
-        if api.rest_api_name == api.node.id:
-            warn(
-                api,
-                "shared-api-name",
-                "CloudWatch knows this API only by its default name, which a copy of the stack would share, and with "
-                "it the metrics. Set rest_api_name.",
-            )
-        # The stage's own name is a reference, which would put a rollback alarm in a cycle with the alias.
-        dimensions = {"ApiName": api.rest_api_name, "Stage": str(resource_of(stage, apigateway.CfnStage).stage_name)}
-        return cls(_gateway(dimensions, "5XXError", slower_than))
+        return cls(_gateway(_dimensions_of(api), "5XXError", slower_than))
 
     @classmethod
     def http_api(cls, api: "apigatewayv2.IHttpApi", *, slower_than: cdk.Duration | None = None) -> Self:
@@ -128,6 +114,22 @@ class Sli:
 def measure_of(sli: Sli) -> Measure:
     """What the option `sli` measures."""
     return options.instance("sli", sli, Sli, "pass an Sli, such as Sli.rest_api(api).")._measure
+
+
+@remembered
+def _dimensions_of(api: apigateway.RestApiBase) -> dict[str, str]:
+    stage = getattr(api, "deployment_stage", None)
+    if not isinstance(stage, apigateway.Stage):
+        remedy = "pass a REST API that this app defines and deploys, or use Sli.from_metrics."
+        raise options.OptionError("api", api, remedy)
+    if (name := api.rest_api_name) == node_of(api).id:
+        message = (
+            "CloudWatch knows this API only by its default name, which a copy of the stack would share, and with it "
+            "the metrics. Set rest_api_name."
+        )
+        warn(api, "shared-api-name", message)
+    # The stage's own name is a reference, which would put a rollback alarm in a cycle with the alias.
+    return {"ApiName": name, "Stage": str(resource_of(stage, apigateway.CfnStage).stage_name)}
 
 
 def _calls(dimensions: dict[str, str], plan: Plan | None) -> Measure:

@@ -7,7 +7,7 @@ from typing import Any
 
 import aws_cdk as cdk
 
-from safe_deploy.infra.base.adapters import PROPERTIES, inspected, stack_of
+from safe_deploy.infra.base.adapters import PROPERTIES, inspected, path_of, stack_of
 from safe_deploy.model.options import is_token
 from safe_deploy.template.replacements import may_replace
 
@@ -30,8 +30,9 @@ def referred_to(resource: cdk.CfnResource) -> list[str]:
         target = reference.target
         if isinstance(target, cdk.CfnResource | cdk.CfnParameter):
             settings = _settling(target, reference.display_name)
-            name, resolved = stack_of(target).resolve([reference, settings])
-            text = json.dumps([name, resolved], sort_keys=True)
+            stack = stack_of(target)
+            name, resolved = stack.resolve([reference, settings])
+            text = json.dumps([path_of(stack), name, resolved], sort_keys=True)
             if text not in found and _REFERENCE.search(json.dumps(resolved)):
                 pending += _references_in(target, settings)
             found.add(text)

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import aws_cdk as cdk
+import jsii
 from aws_cdk import aws_lambda as lambda_, aws_s3_assets as s3_assets
 
 from safe_deploy.infra.base.adapters import logical_id, node_of, resource_of, same, stack_of, stage_of, warn
@@ -28,8 +29,26 @@ def stamp(plan: Plan, version: lambda_.Version, release_ids: list[str]) -> None:
     """Have the version renewed when the function, what it refers to or a release id changes."""
     # CDK's id for the version misses layers and replaced resources, and can change while the function does not,
     # which Lambda refuses. Writing all that counts into the environment makes the two change together.
-    inputs = [logical_id(resource_of(version, lambda_.CfnVersion), plan.stack), referred_to(plan.resource), release_ids]
+    resource = resource_of(version, lambda_.CfnVersion)
+    inputs = [logical_id(resource, plan.stack), referred_to(plan.resource), release_ids]
     plan.function.add_environment(RELEASE, digest(json.dumps(inputs, sort_keys=True), 16))
+    resource.add_override("Pin", cdk.Lazy.uncached_any(_Pin(resource, plan.stack)))
+
+
+@jsii.implements(cdk.IAnyProducer)
+class _Pin:
+    """Fixes the version's logical id once all aspects have run, and writes nothing.
+
+    Otherwise the CDK hashes the whole function again for each reference to the version, and the alarms have dozens.
+    """
+
+    def __init__(self, version: lambda_.CfnVersion, stack: cdk.Stack) -> None:
+        self._unpinned, self._stack = [version], stack
+
+    def produce(self, context: cdk.IResolveContext) -> None:
+        if self._unpinned and context.preparing:
+            version = self._unpinned.pop()
+            version.override_logical_id(logical_id(version, self._stack))
 
 
 def _move_provisioned_concurrency(version: lambda_.CfnVersion, alias: lambda_.CfnAlias) -> None:
