@@ -32,6 +32,10 @@ for name, context in CONTEXTS.items():
         times = {name: seconds(60 * n) for n, name in enumerate(("freshness", "sideline_after", "backoff"), 1)}
         one.add_queue("Fair", worker=fn[7], tenant_rate=5, shards=3, **times)
         one.add_function("Mail", function=fn[2])
+        flags = one.add_flags("Flags", flags={"sale": True})
+        flags.grant_read(fn[2])
+        if region is None:
+            flags.grant_read(Function(cdk.Stack(app, "Reader"), "Fn", handler="checkout.api.handler", **CODE))
         access = logs.LogGroup(stack, "Access")
         two.add_api("Api", function=fn[3], wrapper=False, access_log_group=access, set_account_logging_role=True)
         two.add_queue("Jobs", worker=fn[4], wrapper=False)

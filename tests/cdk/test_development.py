@@ -41,6 +41,8 @@ def everything(production):
     )
     api.availability_slo.page_alarm.add_alarm_action(actions.SnsAction(sns.Topic(stack, "Mine")))
     shop.add_queue("Jobs", worker=worker, freshness=seconds(60), sideline_after=seconds(120)).grant_send(checkout)
+    for alarm in (api.latency_slo.page_alarm, api.release.alarms[0], *api.alarms):
+        alarm.node.default_child.add_property_override("AlarmDescription", "Mine")
     shop.add_queue("NodeJobs", worker=function(stack, "Node", runtime=NODE))
     shop.add_function("Mail", function=(mail := function(stack, "Mail")))
     shop.add_slo("Sending", sli=Sli.function(mail, operation="Send"))

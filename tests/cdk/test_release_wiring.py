@@ -1,15 +1,19 @@
 """What calls a released function, and whether its failures can be seen."""
 
 import aws_cdk as cdk
+import jsii
 import pytest
 from aws_cdk import (
     aws_apigateway as apigateway,
     aws_events as events,
     aws_events_targets as targets,
     aws_iam as iam,
+    aws_kinesisfirehose as firehose,
     aws_lambda as lambda_,
+    aws_lambda_destinations as destinations,
     aws_lambda_event_sources as event_sources,
     aws_logs as logs,
+    aws_s3 as s3,
     aws_scheduler as scheduler,
     aws_scheduler_targets as scheduler_targets,
     aws_sqs as sqs,
@@ -26,6 +30,7 @@ from support import (
     release,
     resources,
     seconds,
+    service,
     template,
 )
 
@@ -48,11 +53,45 @@ TRIGGERS = {
         ),
     ),
     "permission": lambda stack, target: target.add_permission("Theirs", principal=iam.AccountPrincipal("1" * 12)),
+    "destination": lambda stack, target: function(stack, "First", on_success=destinations.LambdaDestination(target)),
+    "firehose": lambda stack, target: firehose.DeliveryStream(
+        stack,
+        "Stream",
+        destination=firehose.S3Bucket(
+            s3.Bucket(stack, "Bucket"), processors=[firehose.LambdaFunctionProcessor(target)]
+        ),
+    ),
     "url": lambda stack, target: target.add_function_url(),
     "rule": lambda stack, target: events.Rule(
         stack, "Tick", schedule=events.Schedule.rate(seconds(60)), targets=[targets.LambdaFunction(target)]
     ),
 }
+
+
+def test_a_release_whose_update_policy_is_removed_is_refused(stack):
+    release(stack).alias.node.default_child.add_deletion_override("UpdatePolicy")
+    with pytest.raises(RuntimeError, match="canary-removed"):
+        template(stack)
+
+
+def test_async_settings_that_the_function_gets_after_add_function_are_refused(stack):
+    service(stack).add_function("Mail", function=function(stack)).release.function.configure_async_invoke(
+        retry_attempts=0
+    )
+    with pytest.raises(RuntimeError, match="retry or destination settings of its own"):
+        template(stack)
+
+
+def test_an_aspect_of_the_users_may_set_the_handler(stack):
+    @jsii.implements(cdk.IAspect)
+    class Vendor:
+        def visit(self, node):
+            if node.node.path == "Test/Fn/Resource":
+                node.handler = "vendor.handler"
+
+    release(stack)
+    cdk.Aspects.of(stack).add(Vendor())
+    assert props(stack, "Lambda::Function", "Fn")["Environment"]["Variables"]["SAFE_DEPLOY_HANDLER"] == "vendor.handler"
 
 
 @pytest.mark.parametrize("kind", TRIGGERS)

@@ -2,10 +2,14 @@
 
 import json
 
+import aws_cdk as cdk
+import pytest
+from aws_cdk import aws_iam as iam
+
 from safe_deploy import CanaryRelease
 from safe_deploy.review.templates import review_templates
 from safe_deploy.template.load import load
-from support import NODE, function, new_stack, resources, service, template, text
+from support import NODE, function, new_stack, props, resources, service, template, text
 
 LONGEST_ARN = "arn:aws-us-gov:lambda:ap-southeast-4:111111111111:function:" + "f" * 64
 
@@ -48,6 +52,25 @@ def test_functions_and_hooks_may_call_other_releases_aliases(stack):
         callee.alias.grant_invoke(caller)
     # Template.from_stack refuses a cycle too, but does not look at update policies.
     assert [each for each in review_templates(load(template(stack))) if each.severity == "error"] == []
+
+
+def test_a_boundary_or_tag_on_a_service_reaches_the_role_and_hook_of_its_releases(stack):
+    bounded, plain = service(stack, "Bounded"), service(stack, "Plain")
+    for shop, id in ((bounded, "A"), (bounded, "B"), (plain, "C")):
+        shop.add_api(id, function=function(stack, id))
+    iam.PermissionsBoundary.of(bounded).apply(iam.ManagedPolicy.from_managed_policy_name(stack, "Edge", "edge"))
+    cdk.Tags.of(bounded).add("team", "a")
+    groups = resources(stack, "CodeDeploy::DeploymentGroup").values()
+    roles = [text(each["Properties"]["ServiceRoleArn"]) for each in groups]
+    assert roles == ["<BoundedDeployer1Role>"] * 2 + ["<SafeDeployReleasesDeployer1Role>"]
+    assert "PermissionsBoundary" in props(stack, "IAM::Role", "BoundedDeployer1")
+    assert props(stack, "Lambda::Function", "BoundedDeployer1")["Tags"] == [{"Key": "team", "Value": "a"}]
+
+
+def test_an_override_that_drops_the_tags_which_the_hook_reads_is_refused(stack):
+    CanaryRelease(stack, "Release", function=function(stack)).deployment_group.add_property_override("Tags", [])
+    with pytest.raises(RuntimeError, match="lacks the tag safe-deploy:version"):
+        template(stack)
 
 
 def size_in_iam(value):

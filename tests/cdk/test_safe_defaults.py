@@ -83,7 +83,9 @@ def test_a_function_can_read_the_flags_that_its_own_slo_rolls_back(stack):
     shop, fn = service(stack), function(stack)
     shop.add_function("Mail", function=fn)
     shop.add_flags("Flags", flags={"sale": True}).grant_read(fn)
-    assert "appconfig:GetLatestConfiguration" in str(resources(stack, "IAM::Policy"))
+    (policy,) = resources(stack, "IAM::Policy", "FnServiceRoleDefaultPolicy").items()
+    assert "appconfig:GetLatestConfiguration" in str(policy)
+    assert policy[0] in resources(stack, "Lambda::Function", "Fn").popitem()[1]["DependsOn"]
     assert "dependency-cycle" not in [each.rule for each in review_templates(load(template(stack)))]
 
 

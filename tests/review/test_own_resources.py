@@ -37,6 +37,8 @@ MISTAKES = [
     ("error returned-failures-unwatched Live", "Fn.DurableConfig.ExecutionTimeout = 60"),
     ("error rollback-alarm-too-slow Live", "Crashes.EvaluationPeriods = 10", "Crashes.DatapointsToAlarm = 10"),
     ("error metric-never-published Crashes", "Crashes.Dimensions.0.Value = {'Fn::GetAtt': Fn.Arn}"),
+    ("error canary-removed Live", "Live.^UpdatePolicy = ~"),
+    ("error hook-refuses-all Live", "Hook.Handler = safe_deploy_runtime.hook.before_traffic"),
     ("error timeout-changed Live", "Fn.Timeout = 11"),
     ("error timeout-changed Live", "Fn.Timeout = {Ref: Secret}"),
     ("error wrapper-undone Live", "Fn.Handler = index.handler"),
@@ -153,6 +155,7 @@ def test_a_development_stage_gets_one_note_where_production_is_asked_for_more():
     assert {rule for _, rule, _ in found(edited(*UNPROTECTED))} == {
         "api-has-no-slo",
         "backlog-unwatched",
+        "canary-removed",
         "failure-queue-unwatched",
         "no-canary",
         "no-rollback-alarms",

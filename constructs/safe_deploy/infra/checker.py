@@ -73,7 +73,9 @@ class _Validation:
         if self._node.try_get_context(_RESOURCE_LIMIT) is not None:
             return []
         faults = room.fullness("resources", _count_resources(self._stack))
-        return [f"{each.rule.id}: {each.message} {each.fix}" for each in faults if each.severity == "error"]
+        return [
+            f"{each.message} {each.fix} ({_OUR_RULES}{each.rule.id})" for each in faults if each.severity == "error"
+        ]
 
 
 def _count_resources(stack: cdk.Stack) -> int:

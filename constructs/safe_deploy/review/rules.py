@@ -365,8 +365,25 @@ WRAPPER_UNDONE = ReviewRule(
     _RELEASES,
     "error",
     reason="A later change takes the wrapper, its layer or its variables away, or makes it unsafe for the function.",
-    fix="Pass such settings to its constructor, or set them on its default_child, and not by an override. Or pass "
-    "wrapper=False.",
+    fix="Use the constructor, add_environment and add_layers, or set the handler on its default_child. Do not override "
+    "these properties, or assign Environment or Layers. Or pass wrapper=False.",
+    at_synth=True,
+)
+CANARY_REMOVED = ReviewRule(
+    "canary-removed",
+    _RELEASES,
+    "error",
+    reason="A release's alias has lost its update policy, so each deploy moves all traffic at once.",
+    fix="Remove the override. For a stage that deploys at once, pass production=False.",
+    at_synth=True,
+)
+HOOK_REFUSES_ALL = ReviewRule(
+    "hook-refuses-all",
+    _RELEASES,
+    "error",
+    reason="Our hook cannot learn what to check, so it stops every release.",
+    fix="Leave the safe-deploy: tags on the deployment group, and the policies on the hook's role. Add tags with "
+    "Tags.of(...), and not by an override.",
     at_synth=True,
 )
 WRAPPER_METRICS_LOST = ReviewRule(

@@ -95,6 +95,8 @@ _TRIGGER_TYPES = (
     "AppSync::DataSource",
     "ElasticLoadBalancingV2::TargetGroup",
     "Events::Rule",
+    "KinesisFirehose::DeliveryStream",
+    "Lambda::EventInvokeConfig",
     "Lambda::EventSourceMapping",
     "Lambda::Permission",
     "Lambda::Url",
@@ -103,6 +105,14 @@ _TRIGGER_TYPES = (
     "SNS::Subscription",
     "StepFunctions::StateMachine",
 )
+
+# The properties in whose text a function's ARN is a call, by type.
+_CALLS_IN_TEXT = {
+    "AppSync::DataSource": "LambdaConfig",
+    "KinesisFirehose::DeliveryStream": r"\w+DestinationConfiguration",
+    "Lambda::EventInvokeConfig": "DestinationConfig",
+    "StepFunctions::StateMachine": "Definition(String|Substitutions)?",
+}
 
 _Call = tuple[TriggerKind, str, Resource | None]
 
@@ -124,11 +134,11 @@ def _calls(graph: Graph, resource: Resource) -> Iterator[_Call]:
         service = resource["Principal"].symbol.partition(".amazonaws.com")
         if service[1] and service[0] not in ("apigateway", "elasticloadbalancing"):
             yield "async" if service[0] in _ASYNC_SERVICES else "other", resource["FunctionName"].symbol, None
-    elif kind in ("AppSync::DataSource", "StepFunctions::StateMachine"):
-        text = " ".join(
-            resource[key].symbol
-            for key in ("LambdaConfig", "Definition", "DefinitionString", "DefinitionSubstitutions")
-        )
+    elif kind in _CALLS_IN_TEXT:
+        keys = [
+            key for key in resource.definition.get("Properties") or {} if re.fullmatch(_CALLS_IN_TEXT[kind], str(key))
+        ]
+        text = " ".join(resource[key].symbol for key in keys)
         yield from (("other", arn, None) for arn in re.findall(r""":function:[^"'\\]+""", text))
     else:
         targets = {

@@ -16,7 +16,8 @@ C = TypeVar("C", bound=Construct)
 
 ACCOUNT, PARTITION, REGION, STACK_NAME = cdk.Aws.ACCOUNT_ID, cdk.Aws.PARTITION, cdk.Aws.REGION, cdk.Aws.STACK_NAME
 PROPERTIES = "aws:cdk:cloudformation:props"
-_INSPECTOR, _MUTATING = cdk.TreeInspector(), cdk.AspectPriority.MUTATING
+_INSPECTOR = cdk.TreeInspector()
+_LATE = 900  # after the user's aspects, at 500 by default, and before those that only read, at 1,000
 
 
 def remembered(read: Callable[[T], R]) -> Callable[[T], R]:
@@ -128,6 +129,22 @@ def acknowledge(resource: IConstruct, reasons: dict[str, str]) -> None:
     cdk.Validations.of(resource).acknowledge(*(cdk.Acknowledgment(id=id, reason=why) for id, why in reasons.items()))
 
 
+def wildcard_finding(arn: str, stack: cdk.Stack) -> str:
+    """cdk-nag's id for a grant on `arn`, in which it writes each reference in angle brackets."""
+
+    def flat(value: Any) -> str:
+        match value:
+            case {"Fn::Join": [separator, parts]}:
+                return str(separator.join(map(flat, parts)))
+            case {"Fn::GetAtt": [id, attribute]}:
+                return f"<{id}.{attribute}>"
+            case {"Ref": id}:
+                return f"<{id}>"
+        return str(value)
+
+    return f"AwsSolutions-IAM5[Resource::{flat(stack.resolve(arn))}]"
+
+
 def warn(construct: IConstruct, id: str, message: str) -> None:
     """Add a warning that the user can acknowledge as `safe-deploy:<id>`."""
     cdk.Annotations.of(construct).add_warning_v2(f"safe-deploy:{id}", message)
@@ -139,7 +156,7 @@ class BeforeSynth:
 
     def __init__(self, resource: cdk.CfnResource, action: Callable[[], None]) -> None:
         self._pending = [action]
-        cdk.Aspects.of(resource).add(self, priority=_MUTATING)
+        cdk.Aspects.of(resource).add(self, priority=_LATE)
 
     def visit(self, node: IConstruct) -> None:
         while self._pending:

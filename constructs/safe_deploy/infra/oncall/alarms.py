@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from aws_cdk import aws_cloudwatch as cloudwatch
 from constructs import Construct
@@ -10,18 +10,20 @@ from constructs import Construct
 from safe_deploy.infra.base.names import physical_name
 from safe_deploy.model.metric_math import Rule, Series, render, render_metric
 
+A = TypeVar("A", cloudwatch.CfnAlarm, cloudwatch.CfnCompositeAlarm)
+
 _RESOURCE = "Default"  # the CDK leaves this id out of the logical id
 
 
 class Alarm(cloudwatch.AlarmBase):
     """An alarm that takes actions, and goes in composites and on dashboards, as the CDK's own do.
 
-    In a development stage it has no resource. If something of the user's names it, one is made that never fires.
+    In a development stage its resource is left out. If something of the user's names it, one is made that never fires.
     """
 
-    def __init__(self, scope: Construct, id: str, topic_arn: str | None = None) -> None:
+    def __init__(self, scope: Construct, id: str, production: bool, topic_arn: str | None = None) -> None:
         super().__init__(scope, id)
-        self._name = physical_name(scope, id)
+        self._name, self._production = physical_name(scope, id), production
         self._resource: cloudwatch.CfnAlarm | cloudwatch.CfnCompositeAlarm | None = None
         self._rule: Rule | None = None
         self._description = ""
@@ -58,22 +60,30 @@ class Alarm(cloudwatch.AlarmBase):
 
     @cached_property
     def _named(self) -> cloudwatch.CfnAlarm | cloudwatch.CfnCompositeAlarm:
-        never = Rule({"value": Series("Development", "Never", {})}, 60, 0)
+        never = Rule({"value": Series("AWS/Lambda", "ClaimedAccountConcurrency", {}, "Maximum")}, 300, 1e9)
         return self._resource or metric_alarm(self, "Unused", never, "In a development stage, this never fires.")
 
     def _watch(self, rule: Rule, description: str, name_suffix: str = "", **more: Any) -> cloudwatch.CfnAlarm:
         """Make it an alarm on `rule`."""
         name, self._rule, self._description = self._name + name_suffix, rule, description
-        self._resource = metric_alarm(self, _RESOURCE, rule, description, name=name, **self._actions, **more)
-        return self._resource
+        return self._keep(metric_alarm(self, _RESOURCE, rule, description, name=name, **self._actions, **more))
 
     def _combine(self, rule: str, description: str) -> cloudwatch.CfnCompositeAlarm:
         """Make it a composite of other alarms."""
         more: dict[str, Any] = self._actions
-        self._resource = cloudwatch.CfnCompositeAlarm(
-            self, _RESOURCE, alarm_name=self._name, alarm_description=description, alarm_rule=rule, **more
+        return self._keep(
+            cloudwatch.CfnCompositeAlarm(
+                self, _RESOURCE, alarm_name=self._name, alarm_description=description, alarm_rule=rule, **more
+            )
         )
-        return self._resource
+
+    def _keep(self, resource: A) -> A:
+        if self._production:
+            self._resource = resource
+        else:
+            self.node.try_remove_child(_RESOURCE)
+            self.node.default_child = resource  # so that code which changes it still runs
+        return resource
 
     def _revise(self, rule: Rule, description: str | None = None) -> None:
         """Take this rule and description instead, if the finished app calls for others."""

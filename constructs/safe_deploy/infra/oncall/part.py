@@ -125,11 +125,11 @@ class Part(Construct):
     ) -> Alarm:
         """An alarm on metrics, or on other alarms, that says what is wrong, who owns it and where the runbook is."""
         settings = self._settings
-        if not (settings.production and settings.pager):
-            return Alarm(self, id)
-        alarm = Alarm(self, id, settings.pager._topic_arn_for(self._stack, urgency))
+        pager = settings.pager if settings.production else None
+        alarm = Alarm(self, id, settings.production, pager._topic_arn_for(self._stack, urgency) if pager else None)
         text = f"{title(self)[-120:]}: {problem}\nOwner: {settings.owner}\nRunbook: {settings.runbook}"
         resource = alarm._combine(rule, text) if isinstance(rule, str) else alarm._watch(rule, text, **more)
         describe(resource, Severity=urgency, **facts or {})  # a topic's name need not give it away
-        self._notifying.append(alarm)
+        if pager:
+            self._notifying.append(alarm)
         return alarm

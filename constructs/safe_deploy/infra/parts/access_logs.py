@@ -4,7 +4,7 @@ import aws_cdk as cdk
 from aws_cdk import aws_kinesisfirehose as firehose, aws_s3 as s3
 from constructs import Construct
 
-from safe_deploy.infra.base.adapters import acknowledge, allow, logical_id, resource_of, stack_of
+from safe_deploy.infra.base.adapters import acknowledge, allow, resource_of, stack_of, wildcard_finding
 from safe_deploy.infra.base.names import short_name
 from safe_deploy.infra.base.roles import service_role
 
@@ -46,9 +46,9 @@ class AccessLogs(Construct):
     def __init__(self, scope: Construct, id: str) -> None:
         super().__init__(scope, id)
         self.bucket = log_bucket(self, "Bucket")
-        write = allow(_WRITES, self.bucket.bucket_arn, self.bucket.arn_for_objects("*"))
-        objects = f"<{logical_id(resource_of(self.bucket, s3.CfnBucket), stack_of(self))}.Arn>/*"
-        wildcards = {f"AwsSolutions-IAM5[Resource::{objects}]": "Firehose chooses the keys, in a bucket of its own."}
+        objects = self.bucket.arn_for_objects("*")
+        write = allow(_WRITES, self.bucket.bucket_arn, objects)
+        wildcards = {wildcard_finding(objects, stack_of(self)): "Firehose chooses the keys, in a bucket of its own."}
         role = service_role(self, "Role", "firehose", "Write", [write], wildcards)
         kind = firehose.CfnDeliveryStream
         self.stream = kind(

@@ -13,6 +13,7 @@ from constructs import Construct
 
 from safe_deploy.infra.base.adapters import seconds
 from safe_deploy.infra.base.names import title
+from safe_deploy.infra.functions.plan import plan_of
 from safe_deploy.infra.oncall.part import Part, ServiceOptions
 from safe_deploy.infra.oncall.sli import Sli
 from safe_deploy.infra.oncall.slo import Slo
@@ -66,12 +67,9 @@ class AsyncFunction(Part):
         self.alarms = self._add_alarms(function.function_name)
 
     def _keep_failures(self, function: lambda_.Function, given: AsyncFunctionOptions) -> None:
-        if any(each.node.try_find_child("EventInvokeConfig") for each in (function, self.alias)):
-            remedy = (
-                "it has retry or destination settings of its own. Move them here, as retries, max_event_age, "
-                "failure_queue and on_success."
-            )
-            raise options.OptionError("function", function, remedy)
+        for each in (function, self.alias):
+            _refuse_own_settings(each, function)
+        plan_of(function).when_bound.append(lambda: _refuse_own_settings(function, function))
         age = given.get("max_event_age") or cdk.Duration.seconds(_LONGEST_EVENT_AGE)
         self.alias.configure_async_invoke(
             retry_attempts=options.whole("retries", given.get("retries", 2), 0, 2),
@@ -95,3 +93,12 @@ class AsyncFunction(Part):
 
     def _rows(self) -> list[Row]:
         return [queue_row(title(self), labels([self.failure_queue]), {})]
+
+
+def _refuse_own_settings(holder: Construct, function: lambda_.Function) -> None:
+    if holder.node.try_find_child("EventInvokeConfig"):
+        remedy = (
+            "it has retry or destination settings of its own. Move them to add_function, as retries, max_event_age, "
+            "failure_queue and on_success."
+        )
+        raise options.OptionError("function", function, remedy)

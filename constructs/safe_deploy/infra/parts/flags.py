@@ -9,7 +9,14 @@ import aws_cdk as cdk
 from aws_cdk import aws_appconfig as appconfig, aws_cloudwatch as cloudwatch, aws_iam as iam
 from constructs import Construct
 
-from safe_deploy.infra.base.adapters import acknowledge, allow, describe, path_of, singleton, stack_of
+from safe_deploy.infra.base.adapters import (
+    acknowledge,
+    allow,
+    describe,
+    path_of,
+    stack_of,
+    wildcard_finding,
+)
 from safe_deploy.infra.base.names import physical_name, short_name
 from safe_deploy.infra.base.roles import service_role
 from safe_deploy.infra.functions.kit import tell
@@ -48,6 +55,9 @@ class FeatureFlags(Part):
         super().__init__(scope, id, given, FlagOptions.__optional_keys__)
 
         application = appconfig.CfnApplication(self, "Application", name=short_name(self, 64))
+        self._application_arn = self._stack.format_arn(
+            service="appconfig", resource="application", resource_name=application.ref
+        )
         self.environment = {contract.variable_name(contract.FLAGS_PREFIX, id): application.ref}
         self._burning: dict[str, str] = {}
         self._monitor: cloudwatch.CfnCompositeAlarm | None = None
@@ -56,7 +66,10 @@ class FeatureFlags(Part):
         self._describe(values.deploy(dict(flags)))
         kills = _Document(self, application, "kill")
         add_kill_list(kills, application, kills.environment, kills.profile, kills.strategy)
-        self._arns = [values.arn, kills.arn]
+        self._arns = [
+            f"{self._application_arn}/environment/{each.environment.ref}/configuration/{each.profile.ref}"
+            for each in (values, kills)
+        ]
 
     def watch(self, slo: Slo) -> None:
         """Roll a change back when `slo` burns fast."""
@@ -89,14 +102,20 @@ class FeatureFlags(Part):
     def grant_read(self, grantee: iam.IGrantable) -> None:
         """Let `grantee` read them. A function is also given the kit, and what its `Flags` needs to know."""
         actions = ["appconfig:GetLatestConfiguration", "appconfig:StartConfigurationSession"]
-        role, read = grantee.grant_principal, iam.PolicyStatement(actions=actions, resources=self._arns)
-        if isinstance(role, iam.Role):
-            # Beside the role: a function waits for all that is under it, and the flags wait for alarms on the function.
-            id = f"{cdk.Names.unique_id(role)}Reads{cdk.Names.unique_id(self)}"
-            singleton(stack_of(role), id, lambda scope, id: iam.Policy(scope, id, roles=[role], statements=[read]))
+        principal, any_part = grantee.grant_principal, f"{self._application_arn}/*"
+        # A function waits for its policy, and the environments wait for alarms that may be on that function.
+        if isinstance(principal, iam.Role) and _root_of(stack_of(principal)) == _root_of(self._stack):
+            principal.add_to_principal_policy(iam.PolicyStatement(actions=actions, resources=[any_part]))
+            if policy := principal.node.try_find_child("DefaultPolicy"):
+                acknowledge(policy, {wildcard_finding(any_part, stack_of(principal)): "It holds only these flags."})
         else:
-            role.add_to_principal_policy(read)
+            principal.add_to_principal_policy(iam.PolicyStatement(actions=actions, resources=self._arns))
         tell(grantee, self, self.environment, with_kit=True)
+
+
+def _root_of(stack: cdk.Stack) -> str:
+    parent = stack.nested_stack_parent
+    return _root_of(parent) if parent else path_of(stack)
 
 
 def _check_flags(flags: Mapping[str, bool]) -> None:
@@ -133,12 +152,6 @@ class _Document(Construct):
             growth_factor=10 if minutes else 100,
             final_bake_time_in_minutes=_BAKE_MINUTES if minutes else 0,
             replicate_to="NONE",
-        )
-        self.arn = stack_of(self).format_arn(
-            service="appconfig",
-            resource="application",
-            resource_name=f"{application.ref}/environment/{self.environment.ref}/configuration/{self.profile.ref}",
-            arn_format=cdk.ArnFormat.SLASH_RESOURCE_NAME,
         )
 
     def deploy(self, content: object) -> appconfig.CfnDeployment:

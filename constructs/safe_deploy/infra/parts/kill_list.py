@@ -4,7 +4,7 @@ import aws_cdk as cdk
 from aws_cdk import aws_appconfig as appconfig, aws_iam as iam
 from constructs import Construct
 
-from safe_deploy.infra.base.adapters import logical_id, stack_of
+from safe_deploy.infra.base.adapters import stack_of, wildcard_finding
 from safe_deploy.infra.parts.custom_resources import at_synth, custom_resource, handler_function
 from safe_deploy_runtime.kill_list import RESOURCE_TYPE
 
@@ -22,6 +22,7 @@ def add_kill_list(
     prefix = f"arn:{cdk.Aws.PARTITION}:appconfig:{cdk.Aws.REGION}:{cdk.Aws.ACCOUNT_ID}"
     application_arn = f"{prefix}:application/{application.ref}"
     profile_arn = f"{application_arn}/configurationprofile/{profile.ref}"
+    versions_arn = f"{profile_arn}/hostedconfigurationversion/*"
     actions = [
         "appconfig:CreateHostedConfigurationVersion",
         "appconfig:DeleteHostedConfigurationVersion",
@@ -34,16 +35,11 @@ def add_kill_list(
         application_arn,
         f"{application_arn}/environment/{environment.ref}",
         profile_arn,
-        f"{profile_arn}/hostedconfigurationversion/*",
+        versions_arn,
         f"{prefix}:deploymentstrategy/{strategy.ref}",
     ]
     stack_reads = ["cloudformation:DescribeStacks", "cloudformation:GetTemplate"]
-    stack = stack_of(scope)
-    any_version = (
-        "AwsSolutions-IAM5[Resource::arn:<AWS::Partition>:appconfig:<AWS::Region>:<AWS::AccountId>:application/"
-        f"<{logical_id(application, stack)}>/configurationprofile/<{logical_id(profile, stack)}>/"
-        "hostedconfigurationversion/*]"
-    )
+    any_version = wildcard_finding(versions_arn, stack_of(scope))
     handler = handler_function(
         scope,
         "Handler",

@@ -56,7 +56,9 @@ class Canary:
     def add_alarm(self, alarm: RollbackAlarm) -> None:
         """Take in an alarm of the user's."""
         is_alarm = isinstance(alarm, Alarm) or hasattr(alarm, "alarm_name")
-        if not is_alarm or any(isinstance(each, cloudwatch.CfnCompositeAlarm) for each in node_of(alarm).find_all()):
+        if not is_alarm or any(
+            isinstance(each, cloudwatch.CfnCompositeAlarm) for each in (alarm, node_of(alarm).default_child)
+        ):
             remedy = "pass metric alarms. CodeDeploy is not documented to read composites."
             raise options.OptionError("alarms", alarm, remedy)
         if alarm not in self.own_alarms.values():
@@ -77,6 +79,7 @@ class Canary:
             Watched=(bool(self.doors) and not self.wrapped) or None,
             Production=None if terms.production else False,
         )
+        self._check_room(self.user_alarms)
         if self.group is None:
             for alarm in self.user_alarms.values():
                 acknowledge(alarm, {"SafeDeploy::alarm-notifies-nobody": "Only a production release reads it."})
@@ -112,7 +115,6 @@ class Canary:
 
     def _bind_alarms(self) -> list[str]:
         """The names of all the alarms that roll the release back."""
-        self._check_room(self.user_alarms)
         for id, rule in self._rules().items():
             self.own_alarms[id]._revise(rule, self._description(id))
         for number, rules in enumerate(self._door_rules(), 1):
@@ -122,10 +124,9 @@ class Canary:
         return [alarm.ref if isinstance(alarm, cloudwatch.CfnAlarm) else alarm.alarm_name for alarm in alarms]
 
     def _alarm(self, id: str, rule: Rule) -> Alarm:
-        alarm = Alarm(self.scope, id)
-        if self.group:
-            # With the version in its name, each release gets fresh alarms, and a fix never inherits ALARM.
-            alarm._watch(rule, self._description(id), f"-v{self.version_number}")
+        alarm = Alarm(self.scope, id, self.terms.production)
+        # With the version in its name, each release gets fresh alarms, and a fix never inherits ALARM.
+        alarm._watch(rule, self._description(id), f"-v{self.version_number}")
         return alarm
 
     def _description(self, id: str) -> str:

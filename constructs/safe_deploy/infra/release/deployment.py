@@ -6,7 +6,7 @@ import aws_cdk as cdk
 from aws_cdk import aws_codedeploy as codedeploy, aws_iam as iam, aws_lambda as lambda_
 from constructs import Construct
 
-from safe_deploy.infra.base.adapters import acknowledge, allow, describe, document, logical_id, node_of, path_of
+from safe_deploy.infra.base.adapters import acknowledge, allow, describe, document, node_of, path_of, wildcard_finding
 from safe_deploy.infra.base.names import label
 from safe_deploy.infra.functions.plan import Plan
 from safe_deploy.infra.oncall.pager import Pager
@@ -32,7 +32,7 @@ class DeploymentGroup:
     """The resource exists at once, and `bind` completes it."""
 
     def __init__(self, scope: Construct, plan: Plan) -> None:
-        self._plan, self.shared = plan, shared_in(plan.stack)
+        self._scope, self._plan, self.shared = scope, plan, shared_in(plan.stack)
         self.pagers: set[Pager] = set()
         self.freeze: Freeze | None = None
         kind = codedeploy.CfnDeploymentGroup
@@ -102,7 +102,7 @@ class DeploymentGroup:
             statements.append(allow(["lambda:InvokeFunction"], *dict.fromkeys(hooks)))
         if slo_arn := tags.get(contract.FREEZE_SLO_TAG):
             statements.append(allow([_BUDGET_REPORT], slo_arn))
-        deployer = self.shared.deployer_for(statements, tags.get(contract.SMOKE_EVENTS_TAG))
+        deployer = self.shared.deployer_for(self._scope, statements, tags.get(contract.SMOKE_EVENTS_TAG))
         if slo_arn:
             deployer.allow(allow(["cloudwatch:GetMetricData"], "*"))
         # Under the function, since a renamed service would otherwise have two of each on the role for a while.
@@ -113,7 +113,7 @@ class DeploymentGroup:
             roles=[deployer.role_name],
             policy_document=document(*statements),
         )
-        any_version = f"AwsSolutions-IAM5[Resource::<{logical_id(self._plan.resource, self._plan.stack)}.Arn>:*]"
+        any_version = wildcard_finding(f"{arn}:*", self._plan.stack)
         acknowledge(policy, {any_version: "A deployment spans the old and new versions of this one function."})
         roles = [hook.function.role for hook in (terms.pre_traffic_hook, terms.post_traffic_hook) if hook and hooks]
         node_of(self.resource).add_dependency(

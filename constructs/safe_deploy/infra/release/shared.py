@@ -6,7 +6,7 @@ has a policy of its own on the role, and tells the hooks what to check through i
 
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, cast
 
 import aws_cdk as cdk
 from aws_cdk import aws_codedeploy as codedeploy, aws_iam as iam
@@ -19,9 +19,11 @@ from safe_deploy.infra.base.adapters import (
     acknowledge,
     allow,
     document,
-    logical_id,
+    node_of,
+    path_of,
     singleton,
     stack_of,
+    wildcard_finding,
 )
 from safe_deploy.infra.base.bundles import bundle
 from safe_deploy.infra.base.names import digest
@@ -36,6 +38,10 @@ _STATEMENT_CHARACTERS, _ARN_CHARACTERS = 190, 135  # at most
 _REPORT = "codedeploy:PutLifecycleEventHookExecutionStatus"
 _READS = ["codedeploy:GetDeployment", "codedeploy:ListTagsForResource"]
 _UNSCOPED_READS = ["cloudwatch:DescribeAlarms", "codedeploy:GetDeploymentTarget", "codedeploy:ListDeploymentTargets"]
+_HOOKS_MOVE_NO_ALIAS = allow(["lambda:UpdateAlias"], "*") | {
+    "Effect": "Deny",
+    "Condition": {"ArnLike": {"lambda:SourceFunctionArn": "arn:*:lambda:*:*:function:*"}},
+}
 
 
 class Shared(Construct):
@@ -43,21 +49,24 @@ class Shared(Construct):
 
     def __init__(self, stack: Construct, id: str) -> None:
         super().__init__(stack, id)
-        self._application = codedeploy.CfnApplication(self, "Application", compute_platform="Lambda")
-        self.application_name = self._application.ref
+        self.application_name = codedeploy.CfnApplication(self, "Application", compute_platform="Lambda").ref
         self.groups_arn = f"arn:{PARTITION}:codedeploy:{REGION}:{ACCOUNT}:deploymentgroup:{self.application_name}/*"
+        self.any_group = {
+            wildcard_finding(self.groups_arn, stack_of(self)): "These are the groups of this stack alone."
+        }
         self.smoke_events: list[Callable[[], list[str]]] = []
         """For each release, a way to get its events once every part has declared its own."""
-        self._deployers: list[Deployer] = []
+        self._deployers: dict[str, list[Deployer]] = {}
 
-    def deployer_for(self, statements: Sequence[dict[str, object]], file: str | None) -> "Deployer":
+    def deployer_for(self, release: Construct, statements: Sequence[dict[str, object]], file: str | None) -> "Deployer":
         """One whose role has room for a policy of these statements, and whose hooks have this file of events."""
         arns = sum(len(each["Resource"]) if isinstance(each["Resource"], list) else 1 for each in statements)
         size = _STATEMENT_CHARACTERS * len(statements) + _ARN_CHARACTERS * arns
-        if not self._deployers or self._deployers[-1].room < size or file not in (None, *self._deployers[-1].files):
-            self._deployers.append(Deployer(self, f"Deployer{len(self._deployers) + 1}"))
-        self._deployers[-1].room -= size
-        return self._deployers[-1]
+        made = self._deployers.setdefault(path_of(home := _home_of(release, self)), [])
+        if not made or made[-1].room < size or file not in (None, *made[-1].files):
+            made.append(Deployer(home, f"Deployer{len(made) + 1}", self))
+        made[-1].room -= size
+        return made[-1]
 
     def config_name(self, rollout: Rollout) -> str:
         """The deployment configuration for `rollout`. An account may have only 50 of its own."""
@@ -84,19 +93,18 @@ class Shared(Construct):
 
         return singleton(self, f"{cdk.Names.unique_id(role)}Reports", create)
 
-    @cached_property
-    def any_group(self) -> dict[str, str]:
-        """cdk-nag's finding on `groups_arn`, with the reason."""
-        application = logical_id(self._application, stack_of(self))
-        arn = f"arn:<AWS::Partition>:codedeploy:<AWS::Region>:<AWS::AccountId>:deploymentgroup:<{application}>/*"
-        return {f"AwsSolutions-IAM5[Resource::{arn}]": "These are the deployment groups of this stack alone."}
+
+def _home_of(release: Construct, shared: Shared) -> Construct:
+    """Where its role belongs: in reach of every aspect on the release, such as a permissions boundary or a tag."""
+    scopes = node_of(release).scopes[len(node_of(stack_of(shared)).scopes) :]
+    return next((cast(Construct, each) for each in reversed(scopes) if cdk.Aspects.of(each).all), shared)
 
 
 class Deployer(Construct):
     """The role as which CodeDeploy and our hooks act, and those hooks. A large stack needs several."""
 
-    def __init__(self, shared: Shared, id: str) -> None:
-        super().__init__(shared, id)
+    def __init__(self, scope: Construct, id: str, shared: Shared) -> None:
+        super().__init__(scope, id)
         self._shared, self.room = shared, _ROOM_FOR_RELEASES
         self.files = {file_of(events): as_json(events) for each in shared.smoke_events if (events := each())}
         services = {"Service": ["codedeploy.amazonaws.com", "lambda.amazonaws.com"]}
@@ -126,6 +134,7 @@ class Deployer(Construct):
                 allow([_REPORT, *_READS], self._shared.groups_arn),
                 allow(LOGGING_ACTIONS, self._hook_props["log_group"].log_group_arn),
                 allow(["lambda:InvokeFunction"], hook.function_arn),
+                _HOOKS_MOVE_NO_ALIAS,
             )
         return self._hooks[id]
 

@@ -13,8 +13,9 @@ from safe_deploy.template.stack import Resource, Stack
 
 _MOST_CYCLES = 10  # in a stack
 _FOR_OUR_RELEASE = (
-    "What is deployed before the alias moves, such as a hook, a rollback alarm or a freeze's SLO, must not refer to "
-    "it. Use the function's name and the literal alias and stage names; release.metric() and api.url do so."
+    "What is deployed before the alias moves, such as its function, a hook or a rollback alarm, must not refer to it. "
+    "release.metric() and api.url do not. For a hook, write the alias's ARN as the function's and ':live'. For two "
+    "functions that call each other, give one a function_name, and write its alias's ARN from that."
 )
 
 Cycles = dict[Resource, list[Resource]]

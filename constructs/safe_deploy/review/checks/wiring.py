@@ -5,7 +5,8 @@ import re
 from safe_deploy.review import rules
 from safe_deploy.review.context import Context, Faults
 from safe_deploy.review.engine import check
-from safe_deploy.template import assets, callers, ours
+from safe_deploy.template import assets, callers, hooks, ours
+from safe_deploy.template.development import is_development
 from safe_deploy.template.functions import AliasRelease, find_function, releases, triggers
 from safe_deploy.template.graph import Graph
 from safe_deploy.template.stack import Resource
@@ -34,6 +35,21 @@ def _goes_around(caller: Resource, release: AliasRelease) -> str:
     return (
         f"{caller.title} calls {release.function.title} around this alias, so it gets new code at once, with no canary."
     )
+
+
+@check("Lambda::Alias", at_synth=True)
+def keeps_its_canary(context: Context, alias: Resource) -> Faults:
+    """Only a development stage, or `safe-deploy rollback`, leaves the update policy out."""
+    is_meant = is_development(alias) or ours.mark(alias, "RolledBack")
+    if ours.part(alias) == "release" and alias not in releases(context.graph) and not is_meant:
+        yield rules.CANARY_REMOVED.fault("It has no update policy, so a new version gets all traffic at once.")
+
+
+@check("Lambda::Alias", at_synth=True)
+def hook_knows_its_checks(context: Context, alias: Resource) -> Faults:
+    """The shared hook reads them from the deployment group's tags."""
+    if (release := releases(context.graph).get(alias)) and (why := hooks.why_all_are_refused(release)):
+        yield rules.HOOK_REFUSES_ALL.fault(f"Every release will be refused, since {why}.")
 
 
 @check("Lambda::Alias", at_synth=True)

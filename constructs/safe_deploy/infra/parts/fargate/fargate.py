@@ -74,10 +74,9 @@ class Fargate(Part):
             names = self._balancer_name, group.target_group_full_name, other.target_group_full_name
             rules = GroupJudge(*names, self._setup.rollout).rules(self._settings.objective, speed, slow_seconds)
             for name, rule in rules.items():
-                alarms.append(alarm := Alarm(self, group.node.id + name))
-                if self._settings.production:
-                    legend = "" if name == "Latency" else " (value 1: the tasks' 5xx, 2: no answer, 3: both)"
-                    alarm._watch(rule, f"Rolls the release back: the canary does worse than the rest{legend}.")
+                alarms.append(alarm := Alarm(self, group.node.id + name, self._settings.production))
+                legend = "" if name == "Latency" else " (value 1: the tasks' 5xx, 2: no answer, 3: both)"
+                alarm._watch(rule, f"Rolls the release back: the canary does worse than the rest{legend}.")
         return alarms
 
     def _add_service(self, task: ecs.FargateTaskDefinition, given: FargateOptions) -> CanaryService:
