@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,7 +36,8 @@ for n in range(int(sys.argv[2])):
     for m in range(6):
         service.add_api(f"Api{m}", function=sd.Function(stack, f"A{m}", handler="a.b", **CODE))
         service.add_queue(f"Jobs{m}", worker=sd.Function(stack, f"W{m}", handler="a.b", **CODE))
-    for m in range(500 - sum(isinstance(each, aws_cdk.CfnResource) for each in stack.node.find_all())):
+    at_synth = 12 + 5  # a policy for each release, and the shared role, hook and layer
+    for m in range(500 - at_synth - sum(isinstance(each, aws_cdk.CfnResource) for each in stack.node.find_all())):
         aws_cdk.CfnResource(stack, f"Queue{m}", type="AWS::SQS::Queue")
 app.synth()
 """
@@ -52,24 +54,27 @@ class Cost(NamedTuple):
 
 
 def cost(*arguments: str) -> Cost:
-    """The best of three runs of Python with these arguments."""
-    costs = []
-    for _ in range(3):
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            [sys.executable, *arguments], cwd=_ROOT, env=_ENV, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            raise subprocess.CalledProcessError(process.returncode, arguments)
-        costs.append(Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024))
-    return Cost(*map(min, zip(*costs, strict=True)))
+    """What one run of Python with these arguments takes."""
+    started = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, *arguments], cwd=_ROOT, env=_ENV, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, arguments)
+    return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
+def best(*programs: Sequence[str]) -> list[Cost]:
+    """The best of three runs of each. They take turns, so that a slow spell of the machine falls on all alike."""
+    rounds = [[cost(*each) for each in programs] for _ in range(3)]
+    return [Cost(*map(min, zip(*runs, strict=True))) for runs in zip(*rounds, strict=True)]
 
 
 def command(*arguments: str) -> Cost:
     """The cost of `safe-deploy` with these arguments."""
-    return cost("-c", "import sys, safe_deploy.cli; sys.exit(safe_deploy.cli.main())", *arguments)
+    return best(["-c", "import sys, safe_deploy.cli; sys.exit(safe_deploy.cli.main())", *arguments])[0]
 
 
 def review() -> str:
@@ -96,10 +101,8 @@ def report() -> str:
     with tempfile.TemporaryDirectory() as folder:
         synths = []
         for count in (1, 10, 50):
-            ours, theirs = (
-                cost("-c", code + _SYNTH, f"{folder}/{name}{count}", str(count)).cpu_seconds
-                for name, code in _STACKS.items()
-            )
+            programs = (["-c", code + _SYNTH, f"{folder}/{name}{count}", str(count)] for name, code in _STACKS.items())
+            ours, theirs = (each.cpu_seconds for each in best(*programs))
             synths.append([count, f"{ours:.1f} s", f"{theirs:.1f} s", f"{ours / theirs:.2f}", "≤ 1.2"])
         drills = []
         for count, target in ((1, "≤ 5 s, 500 MB"), (10, "about 10 times the time")):
