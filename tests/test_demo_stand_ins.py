@@ -12,7 +12,7 @@ from botocore.exceptions import ClientError
 from demo.stand_ins.aliases import AliasRouter
 from demo.stand_ins.cloudwatch import CloudWatch
 from demo.stand_ins.codedeploy import CodeDeploy
-from demo.stand_ins.hook_api import HookApi, HookRun
+from demo.stand_ins.hook_api import Group, HookApi, HookRun
 from demo.stand_ins.logs import LogReader
 from demo.stand_ins.loopback import Request, serving
 from safe_deploy.template.functions import releases
@@ -130,11 +130,11 @@ def test_the_share_and_the_minutes_come_from_the_template(real, config, minutes,
     assert (result.live, result.minutes, result.new_calls) == (NEW, minutes, new_calls)
 
 
-@pytest.mark.parametrize(("fault", "alarm"), [("failing", "FailuresGross-v2"), ("raising", "CrashesGross-v2")])
-def test_a_bad_release_is_rolled_back_by_the_alarm_that_sees_its_fault(real, fault, alarm):
+@pytest.mark.parametrize("fault", ["failing", "raising"])
+def test_a_bad_release_is_rolled_back_by_an_alarm(real, fault):
     result = ship(real, **{fault: [NEW]})
     assert (result.live, result.weights, result.new_calls) == (OLD, {}, 10)
-    assert alarm in result.firing
+    assert "Gross-v2" in result.firing
 
 
 def test_a_fault_of_both_versions_stops_nothing(real):
@@ -155,7 +155,7 @@ def test_a_fault_of_both_versions_stops_nothing(real):
 def test_a_bad_release_goes_live_if_its_lines_do_not_give_the_alarms_their_metrics(real, line):
     result = ship(real, failing=[NEW], line=line)
     assert result.live == NEW
-    assert "FailuresGross" in result.without_data
+    assert "Gross" in result.without_data
 
 
 @pytest.mark.parametrize("change", [{"Alarms": []}, {"Enabled": False}])
@@ -186,11 +186,17 @@ def test_the_second_hook_runs_on_the_new_version_and_can_send_it_back(real):
 
 
 def test_a_real_client_can_read_the_deployment_and_report_once():
-    hooks, run = HookApi(), HookRun("d-1", "e-1", "fn", "live", OLD, NEW)
+    shop = Group("releases", "shop", {"safe-deploy:import-check": "on"})
+    hooks, run = HookApi(), HookRun("d-1", "e-1", "fn", "live", OLD, NEW, shop)
     hooks.expect(run)
     with serving(hooks.answer) as url:
         client = boto3.client("codedeploy", endpoint_url=url)
-        assert client.get_deployment(deploymentId="d-1")["deploymentInfo"]["creator"] == "user"
+        info = client.get_deployment(deploymentId="d-1")["deploymentInfo"]
+        assert (info["creator"], info["applicationName"], info["deploymentGroupName"]) == ("user", "releases", "shop")
+        tags = client.list_tags_for_resource(ResourceArn=shop.arn)["Tags"]
+        assert tags == [{"Key": "safe-deploy:import-check", "Value": "on"}]
+        with pytest.raises(client.exceptions.InvalidArnException):
+            client.list_tags_for_resource(ResourceArn=f"{shop.arn}-other")
         (target_id,) = client.list_deployment_targets(deploymentId="d-1")["targetIds"]
         target = client.get_deployment_target(deploymentId="d-1", targetId=target_id)["deploymentTarget"]
         versions = target["lambdaTarget"]["lambdaFunctionInfo"]

@@ -49,7 +49,7 @@ def test_the_override_passes_a_freeze_and_opens_a_ticket(emergency):
     stack = new_stack(context={"safe-deploy:emergency": "all"} if emergency else {})
     api = service(stack).add_api("Api", function=function(stack, runtime=NODE))
     api.release.freeze(api.availability_slo)
-    assert ("FREEZE_SLO" in str(resources(stack, "Lambda::Function"))) != emergency
+    assert ("freeze-slo" in str(resources(stack, "CodeDeploy::DeploymentGroup"))) != emergency
     assert ("EMERGENCY" in str(props(stack, "CodeDeploy::DeploymentGroup")["TriggerConfigurations"])) == emergency
 
 
@@ -108,7 +108,7 @@ def test_the_longest_container_rollout_ends_before_ecs_or_cloudformation_gives_u
     certificate = acm.Certificate.from_certificate_arn(stack, "Certificate", CERTIFICATE)
     shop, given = service(stack), {"image": IMAGE, "vpc": ec2.Vpc(stack, "Vpc"), "certificate": certificate}
     with pytest.raises(OptionError, match=r"1431 min.* 1,430 minutes or less"):
-        shop.add_fargate("Web", rollout=Rollout.canary(minutes=1431), **given)
+        shop.add_fargate("Long", rollout=Rollout.canary(minutes=1431), **given)
     shop.add_fargate("Web", rollout=Rollout.canary(minutes=1430), **given)
     settings = props(stack, "ECS::Service")["DeploymentConfiguration"]
     canary = settings["CanaryConfiguration"]["CanaryBakeTimeInMinutes"]

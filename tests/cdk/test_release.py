@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 
 import aws_cdk as cdk
 import jsii
@@ -42,6 +43,12 @@ def variables(stack, prefix):
     return props(stack, "Lambda::Function", prefix)["Environment"]["Variables"]
 
 
+def checks(stack):
+    tags = {each["Key"].removeprefix("safe-deploy:"): text(each["Value"]) for each in group(stack).get("Tags", [])}
+    assert tags.pop("version") == "<FnCurrentVersion>"
+    return tags
+
+
 def alarm_on(stack, metric, id="Mine", **options):
     return metric.create_alarm(stack, id, threshold=1, **{"evaluation_periods": 1} | options)
 
@@ -62,17 +69,17 @@ def test_the_default_is_ten_percent_for_ten_minutes_and_rolls_back_on_every_alar
     assert resource(stack, "Lambda::Version")["DeletionPolicy"] == "Retain"
 
 
-def test_alarms_are_fresh_for_each_version_and_never_mix_sources(stack):
+def test_alarms_are_fresh_for_each_version(stack):
     release(stack)
     for alarm in resources(stack, "CloudWatch::Alarm").values():
         assert text(alarm["Properties"]["AlarmName"]).endswith("-v<FnCurrentVersion>")
-        assert len({namespace for namespace, *_ in metrics_read(alarm["Properties"]["Metrics"])}) == 1
 
 
 def test_lambda_metrics_use_the_dimensions_that_aws_publishes(stack):
     release(stack)
     alias = {"FunctionName": "<Fn>", "Resource": "<Fn>:live"}
-    assert metrics_read(props(stack, "CloudWatch::Alarm", "ReleaseCrashesGross")["Metrics"]) == [
+    read = metrics_read(props(stack, "CloudWatch::Alarm", "ReleaseGross")["Metrics"])
+    assert [each for each in read if each[0] == "AWS/Lambda"] == [
         ("AWS/Lambda", name, "Sum", dimensions)
         for dimensions in (alias | {"ExecutedVersion": "<FnCurrentVersion>"}, alias)
         for name in ("Errors", "Invocations")
@@ -85,7 +92,7 @@ def test_lambda_metrics_use_the_dimensions_that_aws_publishes(stack):
 def test_the_canary_and_its_short_window_outlast_a_hung_call(stack, timeout, minutes, window):
     release(stack, function(stack, timeout=timeout))
     assert group(stack)["DeploymentConfigName"].endswith(f"{minutes}Minutes")
-    assert props(stack, "CloudWatch::Alarm", "ReleaseCrashesGross")["Metrics"][0]["MetricStat"]["Period"] == window
+    assert props(stack, "CloudWatch::Alarm", "ReleaseGross")["Metrics"][0]["MetricStat"]["Period"] == window
 
 
 def test_custom_rollouts_share_one_configuration_and_predefined_ones_need_none(stack):
@@ -103,8 +110,8 @@ def test_a_python_handler_is_wrapped_and_imported_before_traffic(stack):
     release(stack)
     assert props(stack, "Lambda::Function", "Fn")["Handler"] == "safe_deploy_runtime.wrapper.handler"
     assert variables(stack, "Fn")["SAFE_DEPLOY_HANDLER"] == "index.handler"
-    assert hooks(stack) == {"BeforeAllowTrafficHook": "<ReleaseBeforeTraffic>"}
-    assert "PING" in variables(stack, "ReleaseBeforeTraffic")
+    assert hooks(stack) == {"BeforeAllowTrafficHook": "<SafeDeployReleasesDeployer1Before>"}
+    assert checks(stack) == {"import-check": "on"}
 
 
 @pytest.mark.parametrize(("runtime", "options"), [({"runtime": NODE}, {}), ({}, {"wrapper": False})])
@@ -112,17 +119,19 @@ def test_an_unwrapped_handler_is_left_alone_and_never_pinged(stack, runtime, opt
     release(stack, function(stack, **runtime), smoke_events=[{"id": 1}], **options)
     assert props(stack, "Lambda::Function", "Fn")["Handler"] == "index.handler"
     assert "Layers" not in props(stack, "Lambda::Function", "Fn")
-    assert set(variables(stack, "ReleaseBeforeTraffic")) == {"WHEN", "VERSION_ARN", "SMOKE_EVENTS"}
+    assert set(checks(stack)) == {"smoke-events"}
+    key = props(stack, "Lambda::Function", "SafeDeploy")["Code"]["S3Key"].removesuffix(".zip")
+    events = Path(stack.node.root.outdir, f"asset.{key}", checks(stack)["smoke-events"])
+    assert json.loads(events.read_text()) == [{"id": 1}]
 
 
 def test_codedeploy_calls_our_hooks_which_call_the_users(stack):
     release(stack, pre_traffic_hook=function(stack, "Pre"), post_traffic_hook=function(stack, "Post"))
     assert hooks(stack) == {
-        "BeforeAllowTrafficHook": "<ReleaseBeforeTraffic>",
-        "AfterAllowTrafficHook": "<ReleaseAfterTraffic>",
+        "BeforeAllowTrafficHook": "<SafeDeployReleasesDeployer1Before>",
+        "AfterAllowTrafficHook": "<SafeDeployReleasesDeployer1After>",
     }
-    assert text(variables(stack, "ReleaseBeforeTraffic")["USER_HOOK"]) == "<Pre>"
-    assert text(variables(stack, "ReleaseAfterTraffic")["USER_HOOK"]) == "<Post>"
+    assert checks(stack) == {"import-check": "on", "pre-traffic-hook": "<Pre>", "post-traffic-hook": "<Post>"}
 
 
 def version_and_function(tmp_path, context, layer="one", release_id=None, mixin=None, by_aspect=False):
@@ -187,12 +196,12 @@ def test_a_second_live_alias_is_refused_by_name(stack):
     fn = function(stack)
     release(stack, fn)
     lambda_.Alias(Construct(stack, "Elsewhere"), "Live", alias_name="live", version=fn.current_version)
-    with pytest.raises(RuntimeError, match=r"Elsewhere/Live.* second alias"):
+    with pytest.raises(RuntimeError, match=r"Elsewhere/Live.* with the same name.* alias="):
         template(stack)
 
 
 def test_the_users_alarms_join_ours_up_to_ten(stack):
-    made = release(stack, alarms=[alarm_on(stack, business_metric(), f"Mine{n}") for n in range(4)])
+    made = release(stack, alarms=[alarm_on(stack, business_metric(), f"Mine{n}") for n in range(6)])
     made.add_alarm(alarm_on(stack, made.metric("Duration", "p99")))
     with pytest.raises(OptionError, match=r"Eleventh.*at most 10"):
         made.add_alarm(alarm_on(stack, business_metric(), "Eleventh"))
@@ -206,17 +215,17 @@ def lambda_errors(name):
 @pytest.mark.parametrize(
     ("metric", "options", "message"),
     [
-        (lambda api: api.rest_api.deployment_stage.metric_server_error(), {}, "refers to the alias"),
-        (lambda api: lambda_errors(api.alias.function_name), {}, "refers to the alias"),
-        (lambda api: api.release.version.metric_errors(), {}, "never gets data"),
-        (lambda api: lambda_errors(api.release.function.function_arn), {}, "never gets data"),
-        (lambda api: business_metric(), {"evaluation_periods": 15}, "over by then"),
+        (lambda api: api.rest_api.deployment_stage.metric_server_error(), {}, "Test/Mine ->.*must not refer to it"),
+        (lambda api: lambda_errors(api.alias.function_name), {}, "Test/Mine ->.*must not refer to it"),
+        (lambda api: api.release.version.metric_errors(), {}, r"\[Test/Mine\] .*never have data.*release\.metric"),
+        (lambda api: lambda_errors(api.release.function.function_arn), {}, r"\[Test/Mine\] .*never have data"),
+        (lambda api: business_metric(), {"evaluation_periods": 15}, "Test/Mine needs 15 periods"),
     ],
 )
 def test_a_users_alarm_that_cannot_work_is_refused_by_name(stack, metric, options, message):
     api = service(stack).add_api("Api", function=function(stack))
     api.release.add_alarm(alarm_on(stack, metric(api), **options))
-    with pytest.raises(RuntimeError, match=f"Test/Mine .*{message}"):
+    with pytest.raises(RuntimeError, match=message):
         template(stack)
 
 
@@ -229,7 +238,7 @@ def test_a_hook_may_know_our_url_but_not_the_stages():
         return template(stack)
 
     assert build(lambda api: api.url)
-    with pytest.raises(RuntimeError, match=r"Test/Probe .*refers to the alias"):
+    with pytest.raises(RuntimeError, match=r"Test/Probe -> .*must not refer to it"):
         build(lambda api: api.rest_api.url)
 
 
@@ -245,7 +254,7 @@ def test_the_emergency_override_is_announced_skips_the_canary_and_is_no_release_
     assert "EMERGENCY OVERRIDE" in warnings(stack)
     assert group(stack)["DeploymentConfigName"] == "CodeDeployDefault.LambdaAllAtOnce"
     assert group(stack)["AlarmConfiguration"]["Enabled"] is False
-    assert set(variables(stack, "ReleaseBeforeTraffic")) == {"PING", "VERSION_ARN", "WHEN"}
+    assert checks(stack) == {"import-check": "on"}
     assert "AfterAllowTrafficHook" not in hooks(stack)
     assert set(resources(stack, "Lambda::Version")) == set(resources(with_override(None), "Lambda::Version"))
 
@@ -284,6 +293,6 @@ def test_an_image_function_is_released_without_the_wrapper(stack):
     from aws_cdk import aws_ecr as ecr
 
     code = lambda_.DockerImageCode.from_ecr(ecr.Repository(stack, "Images"))
-    made = release(stack, lambda_.DockerImageFunction(stack, "Fn", code=code))
-    assert not made.wrapped
+    release(stack, lambda_.DockerImageFunction(stack, "Fn", code=code))
+    assert "Layers" not in props(stack, "Lambda::Function")
     assert hooks(stack) == {}

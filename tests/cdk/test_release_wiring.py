@@ -1,18 +1,24 @@
 """What calls a released function, and whether its failures can be seen."""
 
 import aws_cdk as cdk
+import jsii
 import pytest
 from aws_cdk import (
     aws_apigateway as apigateway,
     aws_events as events,
     aws_events_targets as targets,
     aws_iam as iam,
+    aws_kinesisfirehose as firehose,
     aws_lambda as lambda_,
+    aws_lambda_destinations as destinations,
     aws_lambda_event_sources as event_sources,
     aws_logs as logs,
+    aws_s3 as s3,
     aws_scheduler as scheduler,
     aws_scheduler_targets as scheduler_targets,
     aws_sqs as sqs,
+    aws_stepfunctions as stepfunctions,
+    aws_stepfunctions_tasks as tasks,
 )
 
 from safe_deploy import Sli
@@ -24,6 +30,7 @@ from support import (
     release,
     resources,
     seconds,
+    service,
     template,
 )
 
@@ -38,11 +45,53 @@ TRIGGERS = {
         schedule=scheduler.ScheduleExpression.rate(seconds(60)),
         target=scheduler_targets.LambdaInvoke(target),
     ),
+    "task": lambda stack, target: stepfunctions.StateMachine(
+        stack,
+        "Flow",
+        definition_body=stepfunctions.DefinitionBody.from_chainable(
+            tasks.LambdaInvoke(stack, "Step", lambda_function=target)
+        ),
+    ),
+    "permission": lambda stack, target: target.add_permission("Theirs", principal=iam.AccountPrincipal("1" * 12)),
+    "destination": lambda stack, target: function(stack, "First", on_success=destinations.LambdaDestination(target)),
+    "firehose": lambda stack, target: firehose.DeliveryStream(
+        stack,
+        "Stream",
+        destination=firehose.S3Bucket(
+            s3.Bucket(stack, "Bucket"), processors=[firehose.LambdaFunctionProcessor(target)]
+        ),
+    ),
     "url": lambda stack, target: target.add_function_url(),
     "rule": lambda stack, target: events.Rule(
         stack, "Tick", schedule=events.Schedule.rate(seconds(60)), targets=[targets.LambdaFunction(target)]
     ),
 }
+
+
+def test_a_release_whose_update_policy_is_removed_is_refused(stack):
+    release(stack).alias.node.default_child.add_deletion_override("UpdatePolicy")
+    with pytest.raises(RuntimeError, match="canary-removed"):
+        template(stack)
+
+
+def test_async_settings_that_the_function_gets_after_add_function_are_refused(stack):
+    service(stack).add_function("Mail", function=function(stack)).release.function.configure_async_invoke(
+        retry_attempts=0
+    )
+    with pytest.raises(RuntimeError, match="retry or destination settings of its own"):
+        template(stack)
+
+
+def test_an_aspect_of_the_users_may_set_the_handler(stack):
+    @jsii.implements(cdk.IAspect)
+    class Vendor:
+        def visit(self, node):
+            if node.node.path == "Test/Fn/Resource":
+                node.handler = "vendor.handler"
+
+    release(stack)
+    cdk.Aspects.of(stack).add(Vendor())
+    assert props(stack, "Lambda::Function", "Fn")["Environment"]["Variables"]["SAFE_DEPLOY_HANDLER"] == "vendor.handler"
 
 
 @pytest.mark.parametrize("kind", TRIGGERS)
@@ -51,7 +100,7 @@ def test_a_trigger_must_call_the_alias(kind):
     TRIGGERS[kind](bad, release(bad).function)
     TRIGGERS[kind](good, release(good).alias)
     assert template(good)
-    with pytest.raises(RuntimeError, match="calls Test/Fn directly"):
+    with pytest.raises(RuntimeError, match=r"calls Test/Fn around this alias.*Point it at the release's alias"):
         template(bad)
 
 
@@ -99,13 +148,14 @@ def test_logging_that_drops_the_metrics_is_refused(stack, settings, cause):
 def test_a_role_may_get_its_logging_from_a_grant(stack):
     role = iam.Role(stack, "Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))
     logs.LogGroup(stack, "Logs").grant_write(role)
-    assert release(stack, function(stack, role=role)).wrapped
+    release(stack, function(stack, role=role))
+    assert props(stack, "Lambda::Function", "Fn")["Handler"].endswith("wrapper.handler")
     assert template(stack)
 
 
 def test_a_trigger_on_another_alias_that_follows_each_version_is_refused(stack):
     TRIGGERS["api"](stack, release(stack).function.add_alias("prod"))
-    with pytest.raises(RuntimeError, match="calls Test/Fn/Aliasprod directly"):
+    with pytest.raises(RuntimeError, match=r"Test/Door.* calls Test/Fn around this alias"):
         template(stack)
 
 

@@ -48,7 +48,7 @@ class Resource:
         if not self.path:
             return self.stack.prefix + (_CDK_HASH.sub("", self.id) or self.id)
         names_its_stack = all(nested_scope(holder.path) for holder in self.stack.holders)
-        return ("" if names_its_stack else self.stack.prefix) + str(self.path).removesuffix("/Resource")
+        return ("" if names_its_stack else self.stack.prefix) + re.sub("/(Resource|Default)$", "", str(self.path))
 
     @property
     def address(self) -> str:
@@ -76,6 +76,10 @@ class Resource:
     def _resolved(self) -> dict[str, Value]:
         return {}
 
+    @cached_property
+    def _attributes(self) -> dict[str, Value]:
+        return {}
+
     def __getitem__(self, key: str) -> Value:
         if key not in self._resolved:
             self._resolved[key] = Value(unknown(f"{self.id}'s own {key}"), key)  # what a circular reference sees
@@ -88,19 +92,13 @@ class Resource:
 
     def attribute(self, key: str) -> Value:
         """A resolved key beside `Properties`, such as `UpdatePolicy` or `Metadata`."""
-        return Value(self.stack.resolve(self.definition.get(key)), key)
+        if key not in self._attributes:
+            self._attributes[key] = Value(self.stack.resolve(self.definition.get(key)), key)
+        return self._attributes[key]
 
     def acknowledges(self, rule: str) -> str | None:
         """The reason given for accepting a finding of `rule`: in metadata, or through the CDK."""
-        for metadata in (self.definition.get("Metadata"), self.stack.template.get("Metadata")):
-            match metadata:
-                case {"SafeDeploy": {"Acknowledge": dict(reasons)}} if str(reasons.get(rule) or "").strip():
-                    return str(reasons[rule])
-        parts = (self.path or "").split("/")
-        for scope in ("/".join(parts[:length]) for length in range(len(parts), -1, -1)):
-            if reason := self.stack.acknowledged.get(scope, {}).get(f"SafeDeploy::{rule}", "").strip():
-                return reason
-        return None
+        return _reason_in(self.definition.get("Metadata"), rule) or self.stack.acknowledges(rule, self.path)
 
     def ref(self) -> str:
         """What `Ref` gives."""
@@ -156,6 +154,8 @@ class Stack:
     parameters: Callable[[str], Any] = lambda name: None
     imports: Callable[["Stack", str], Any] = lambda stack, name: None
     outputs_of: Callable[["Stack", str, str], Any] = lambda stack, name, output: None
+    path: str | None = None
+    """Its construct path, if the CDK made it."""
     paths: Mapping[str, str] = field(default_factory=dict)
     acknowledged: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """Reasons by construct path and rule id, from the CDK's `Validations.acknowledge`."""
@@ -199,6 +199,13 @@ class Stack:
     def partition(self) -> str:
         """The partition of its Region."""
         return "aws-cn" if self.region.startswith("cn-") else "aws-us-gov" if "-gov-" in self.region else "aws"
+
+    def acknowledges(self, rule: str, path: str | None) -> str | None:
+        """The reason given for accepting a finding of `rule`: on the template, or at or above a construct's path."""
+        parts = (path or "").split("/")
+        scopes = ("/".join(parts[:length]) for length in range(len(parts), -1, -1))
+        reasons = (self.acknowledged.get(scope, {}).get(f"SafeDeploy::{rule}", "").strip() for scope in scopes)
+        return _reason_in(self.template.get("Metadata"), rule) or next(filter(None, reasons), None)
 
     def section(self, name: str) -> dict[str, Any]:
         """A top-level mapping of the template."""
@@ -251,6 +258,8 @@ class Stack:
 
     def _intrinsic(self, name: str, argument: Any) -> Any:
         match name, argument:
+            case "Ref", str(target):
+                return self._ref(target)
             case "Fn::If", [str(condition), if_true, if_false]:
                 holds = self.condition(condition)
                 return (
@@ -307,21 +316,25 @@ class Stack:
 
     def _ref(self, target: str) -> Any:
         if target.startswith("AWS::"):
-            return {
-                "AWS::AccountId": self.account,
-                "AWS::NoValue": None,
-                "AWS::Partition": self.partition,
-                "AWS::Region": self.region,
-                "AWS::StackId": f"arn:aws:cloudformation:{self.region}:{self.account}:stack/{self.name}/{self.key}",
-                "AWS::StackName": self.name,
-                "AWS::URLSuffix": "amazonaws.com",
-            }.get(target, unknown(target))
+            pseudo = self._pseudo_parameters()
+            return pseudo[target] if target in pseudo else unknown(target)
         parameter = self.section("Parameters").get(target)
         if isinstance(parameter, dict):
             return self._parameter(target, parameter)
         # While conditions are being decided there are no resources yet, and a condition may not refer to one.
         resource = self.resources.get(target) if "resources" in vars(self) else None
         return resource.ref() if resource else unknown(target)
+
+    def _pseudo_parameters(self) -> dict[str, str | None]:
+        return {
+            "AWS::AccountId": self.account,
+            "AWS::NoValue": None,
+            "AWS::Partition": self.partition,
+            "AWS::Region": self.region,
+            "AWS::StackId": f"arn:aws:cloudformation:{self.region}:{self.account}:stack/{self.name}/{self.key}",
+            "AWS::StackName": self.name,
+            "AWS::URLSuffix": "amazonaws.com",
+        }
 
     def _parameter(self, name: str, parameter: dict[str, Any]) -> Any:
         kind, value = str(parameter.get("Type")), self.parameters(name)
@@ -334,6 +347,13 @@ class Stack:
     def _get_att(self, id: str, attribute: str) -> Any:
         resource = self.resources.get(id) if "resources" in vars(self) else None
         return resource.get_att(attribute) if resource else unknown(f"{id}.{attribute}")
+
+
+def _reason_in(metadata: Any, rule: str) -> str | None:
+    match metadata:
+        case {"SafeDeploy": {"Acknowledge": dict(reasons)}} if str(reasons.get(rule) or "").strip():
+            return str(reasons[rule])
+    return None
 
 
 def _text(value: Any) -> str:

@@ -1,14 +1,23 @@
 """Access logs that need nothing from the account."""
 
 import aws_cdk as cdk
-from aws_cdk import aws_iam as iam, aws_kinesisfirehose as firehose, aws_s3 as s3
+from aws_cdk import aws_kinesisfirehose as firehose, aws_s3 as s3
 from constructs import Construct
 
-from safe_deploy.infra.adapters import acknowledge, logical_id, resource_of
-from safe_deploy.infra.names import short_name
+from safe_deploy.infra.base.adapters import acknowledge, allow, resource_of, stack_of, wildcard_finding
+from safe_deploy.infra.base.names import short_name
+from safe_deploy.infra.base.roles import service_role
 
 _PREFIX = "amazon-apigateway-"  # API Gateway writes only to streams named so
 _LONGEST_NAME = 64
+_WRITES = [
+    "s3:AbortMultipartUpload",
+    "s3:GetBucketLocation",
+    "s3:GetObject",
+    "s3:ListBucket",
+    "s3:ListBucketMultipartUploads",
+    "s3:PutObject",
+]
 
 
 def log_bucket(scope: Construct, id: str) -> s3.Bucket:
@@ -37,32 +46,10 @@ class AccessLogs(Construct):
     def __init__(self, scope: Construct, id: str) -> None:
         super().__init__(scope, id)
         self.bucket = log_bucket(self, "Bucket")
-        bucket = resource_of(self.bucket, s3.CfnBucket)
-        write = iam.PolicyStatement(
-            actions=[
-                "s3:AbortMultipartUpload",
-                "s3:GetBucketLocation",
-                "s3:GetObject",
-                "s3:ListBucket",
-                "s3:ListBucketMultipartUploads",
-                "s3:PutObject",
-            ],
-            resources=[self.bucket.bucket_arn, self.bucket.arn_for_objects("*")],
-        )
-        role = iam.Role(
-            self,
-            "Role",
-            assumed_by=iam.ServicePrincipal("firehose.amazonaws.com"),
-            inline_policies={"Write": iam.PolicyDocument(statements=[write])},
-        )
-        acknowledge(
-            resource_of(role, iam.CfnRole),
-            {
-                f"AwsSolutions-IAM5[Resource::<{logical_id(bucket)}.Arn>/*]": (
-                    "Firehose chooses the keys, in a bucket of its own."
-                )
-            },
-        )
+        objects = self.bucket.arn_for_objects("*")
+        write = allow(_WRITES, self.bucket.bucket_arn, objects)
+        wildcards = {wildcard_finding(objects, stack_of(self)): "Firehose chooses the keys, in a bucket of its own."}
+        role = service_role(self, "Role", "firehose", "Write", [write], wildcards)
         kind = firehose.CfnDeliveryStream
         self.stream = kind(
             self,
