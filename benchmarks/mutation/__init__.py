@@ -1,0 +1,1 @@
+"""Break the examples' templates one element at a time, and see whether the review or the drill notices."""
