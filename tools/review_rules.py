@@ -10,7 +10,7 @@ FILE = Path(__file__).parents[1] / "docs/review-rules.md"
 _INTRODUCTION = """\
 # Review rules
 
-<!-- Generated from constructs/safe_deploy/review/rules.py by `python -m tools.review_rules`. -->
+<!-- Generated from constructs/safe_deploy/review/rules/ by `python -m tools.review_rules`. -->
 
 Where a rule has two severities, it is an error only when the template leaves no doubt. A finding often gives a more
 exact fix than this page.

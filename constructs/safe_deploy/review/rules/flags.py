@@ -1,0 +1,65 @@
+"""The rules of the section "Flags, probes and limits"."""
+
+from safe_deploy.review.rules.rule import ReviewRule
+
+_SECTION = "Flags, probes and limits"
+
+FLAGS_WATCH_NO_SLO = ReviewRule(
+    "flags-watch-no-slo",
+    _SECTION,
+    "error",
+    reason="`FeatureFlags` watch no SLO, so nothing would roll a flag back.",
+    fix="Call watch(slo) on the FeatureFlags.",
+    at_synth=True,
+)
+FLAG_MONITOR_IGNORED = ReviewRule(
+    "flag-monitor-ignored",
+    _SECTION,
+    "error",
+    reason="An AppConfig monitor has its actions off, so AppConfig never rolls back on it.",
+    fix="Set ActionsEnabled to true. It needs no actions.",
+)
+FLAG_MONITOR_LACKS_DATA = ReviewRule(
+    "flag-monitor-lacks-data",
+    _SECTION,
+    "warning",
+    reason="An AppConfig monitor lacks data when traffic is idle, which rolls a good change back.",
+    fix="Treat missing data as notBreaching.",
+)
+PROBES_FLATTER_SLO = ReviewRule(
+    "probes-flatter-slo",
+    _SECTION,
+    "warning",
+    reason="An SLO on a function counts a rollout's probes as requests.",
+    fix="Measure the API in front of the function instead.",
+)
+FREEZE_NEVER_LIFTS = ReviewRule(
+    "freeze-never-lifts",
+    _SECTION,
+    "error",
+    reason="The hook of a budget freeze may not read the budget, so it refuses every release.",
+    fix="Allow the hook's role application-signals:BatchGetServiceLevelObjectiveBudgetReport.",
+)
+ROLLOUT_NOTICE_BLOCKED = ReviewRule(
+    "rollout-notice-blocked",
+    _SECTION,
+    "error",
+    reason="CodeDeploy's role may not use a trigger's topic or its key, so nobody hears of a rollback.",
+    fix="Allow that role to publish to the topic, and to use its key.",
+)
+USAGE_PLAN_UNENFORCED = ReviewRule(
+    "usage-plan-unenforced",
+    _SECTION,
+    "warning",
+    reason="A usage plan is on an API that requires no key, so a caller escapes it by leaving the key out.",
+    fix="Set ApiKeyRequired on the methods.",
+)
+TOO_MUCH_RESERVED = ReviewRule(
+    "too-much-reserved",
+    _SECTION,
+    "error",
+    reason="A stack with `Limits` reserves more concurrency than Lambda allows, or so much that the account's alarm "
+    "always fires.",
+    fix="Reserve less, or raise the quota.",
+    at_synth=True,
+)

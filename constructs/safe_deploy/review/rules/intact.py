@@ -1,0 +1,3 @@
+"""The rules of the section "References"."""
+
+_SECTION = "References"

@@ -1,0 +1,54 @@
+"""The rules of the section "The pager"."""
+
+from safe_deploy.review.rules.rule import ReviewRule
+
+_SECTION = "The pager"
+
+TOPIC_KEY_BLOCKS_ALARMS = ReviewRule(
+    "topic-key-blocks-alarms",
+    _SECTION,
+    "error",
+    reason="An alarm's topic has an AWS-managed key, or one that CloudWatch may not use, so nothing is delivered.",
+    fix="Use a customer key that allows cloudwatch.amazonaws.com kms:Decrypt and kms:GenerateDataKey*.",
+    at_synth=True,
+)
+TOPIC_POLICY_BLOCKS_ALARMS = ReviewRule(
+    "topic-policy-blocks-alarms",
+    _SECTION,
+    "error",
+    reason="The policy of an alarm's topic does not let CloudWatch publish, as with `enforce_ssl=True`.",
+    fix="Allow cloudwatch.amazonaws.com sns:Publish, on the condition of aws:SourceAccount.",
+    at_synth=True,
+)
+TOPIC_IS_FIFO = ReviewRule(
+    "topic-is-fifo",
+    _SECTION,
+    "error",
+    reason="An alarm's topic is FIFO, and CloudWatch cannot publish to one.",
+    fix="Send alarms to a standard topic.",
+    at_synth=True,
+)
+TOPIC_HAS_NO_SUBSCRIBER = ReviewRule(
+    "topic-has-no-subscriber",
+    _SECTION,
+    "warning",
+    reason="Nobody subscribes to an alarm's topic in the templates, so nobody hears the alarm.",
+    fix="Subscribe the on-call address or paging service.",
+    at_synth=True,
+)
+ALARM_NOTIFIES_NOBODY = ReviewRule(
+    "alarm-notifies-nobody",
+    _SECTION,
+    "warning",
+    reason="An alarm fires unheard: it has no action and no reader, its actions are off, or one is not an ARN.",
+    fix="Give it an action, or list it where it was meant to be read. A second enable_deployment_alarms drops its "
+    "list.",
+    other_severity="error",
+)
+PAGES_ON_A_CAUSE = ReviewRule(
+    "pages-on-a-cause",
+    _SECTION,
+    "warning",
+    reason="A page on CPU, memory, disk, connections or concurrency wakes someone while users are fine.",
+    fix="Page on errors or latency, and send this one to a ticket topic.",
+)

@@ -1,0 +1,3 @@
+"""The rules of the section "Permissions"."""
+
+_SECTION = "Permissions"

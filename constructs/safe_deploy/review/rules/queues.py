@@ -1,0 +1,119 @@
+"""The rules of the section "Queues and asynchronous calls"."""
+
+from safe_deploy.review.rules.rule import ReviewRule
+
+_SECTION = "Queues and asynchronous calls"
+
+VISIBILITY_TOO_SHORT = ReviewRule(
+    "visibility-too-short",
+    _SECTION,
+    "error",
+    reason="Below the worker's timeout, Lambda refuses the mapping. Below six of them plus the batch window, a batch "
+    "can be worked on twice.",
+    fix="Set VisibilityTimeout to six timeouts plus the batch window, or more.",
+    other_severity="warning",
+)
+NO_DEAD_LETTER_QUEUE = ReviewRule(
+    "no-dead-letter-queue",
+    _SECTION,
+    "warning",
+    reason="A consumed queue has none, so a poison message is retried until it vanishes.",
+    fix="Add a redrive policy with a maxReceiveCount of 5 or more.",
+)
+RETRIES_OUTLAST_RETENTION = ReviewRule(
+    "retries-outlast-retention",
+    _SECTION,
+    "error",
+    reason="A failing message expires before it is dead-lettered.",
+    fix="Lower maxReceiveCount, or raise MessageRetentionPeriod.",
+)
+DEAD_LETTERS_EXPIRE_EARLY = ReviewRule(
+    "dead-letters-expire-early",
+    _SECTION,
+    "error",
+    reason="A dead-letter queue keeps messages no longer than its source, so they can expire on arrival.",
+    fix="Keep dead letters for 14 days, and the source's messages for less.",
+    other_severity="warning",
+)
+DEAD_LETTER_TYPE_MISMATCH = ReviewRule(
+    "dead-letter-type-mismatch",
+    _SECTION,
+    "error",
+    reason="Only one of a queue and its dead-letter queue is FIFO, which fails the deploy.",
+    fix="Make both FIFO, or neither.",
+)
+DEAD_LETTER_ALARM_BLIND = ReviewRule(
+    "dead-letter-alarm-blind",
+    _SECTION,
+    "error",
+    reason="An alarm reads `NumberOfMessagesSent` of a dead-letter queue, which leaves out what SQS moves there.",
+    fix="Use the Maximum of ApproximateNumberOfMessagesVisible.",
+    other_severity="warning",
+)
+FAILURE_QUEUE_UNWATCHED = ReviewRule(
+    "failure-queue-unwatched",
+    _SECTION,
+    "warning",
+    reason="A dead-letter or failure queue has no alarm that is heard, so failed work expires unseen.",
+    fix="Add an alarm with an action on ApproximateNumberOfMessagesVisible above 0.",
+    production_only=True,
+)
+BACKLOG_UNWATCHED = ReviewRule(
+    "backlog-unwatched",
+    _SECTION,
+    "warning",
+    reason="A work queue has no alarm on its age or depth that is heard, so a stalled worker goes unseen.",
+    fix="Add an alarm with an action on ApproximateAgeOfOldestMessage.",
+    production_only=True,
+)
+BATCH_FAILURES_IGNORED = ReviewRule(
+    "batch-failures-ignored",
+    _SECTION,
+    "error",
+    reason="Without `ReportBatchItemFailures`, records that are returned as failed are deleted. It is an error if the "
+    "handler is seen to return them, or has a `CanaryRelease`.",
+    fix="Set FunctionResponseTypes to [ReportBatchItemFailures], and return the failed records.",
+    other_severity="warning",
+    at_synth=True,
+)
+FIFO_BATCH_SPENDS_RECEIVES = ReviewRule(
+    "fifo-batch-spends-receives",
+    _SECTION,
+    "error",
+    reason="A `WorkQueue` takes batches from a FIFO queue, so messages behind a failing one are dead-lettered without "
+    "an attempt.",
+    fix="Leave batch_size out, or acknowledge SafeDeploy::fifo-batch-spends-receives on the WorkQueue if throughput "
+    "matters more.",
+    at_synth=True,
+)
+WORKER_WILL_BE_THROTTLED = ReviewRule(
+    "worker-will-be-throttled",
+    _SECTION,
+    "warning",
+    reason="A mapping can exceed its function's reserved concurrency, so a burst dead-letters good messages.",
+    fix="Set ScalingConfig.MaximumConcurrency to at most the reserved concurrency.",
+)
+QUEUE_NOT_RETAINED = ReviewRule(
+    "queue-not-retained",
+    _SECTION,
+    "note",
+    reason="Renaming or removing a queue destroys its messages.",
+    fix="Set DeletionPolicy and UpdateReplacePolicy to Retain.",
+)
+ASYNC_SETTINGS_MISS_ALIAS = ReviewRule(
+    "async-settings-miss-alias",
+    _SECTION,
+    "error",
+    reason="Retries and destinations are on `$LATEST` or one version, while calls go to an alias, which gets Lambda's "
+    "defaults.",
+    fix="Set Qualifier to the alias.",
+    other_severity="warning",
+    at_synth=True,
+)
+ASYNC_FAILURES_LOST = ReviewRule(
+    "async-failures-lost",
+    _SECTION,
+    "warning",
+    reason="An asynchronous trigger has no failure destination, so an event that keeps failing is dropped.",
+    fix="Give the qualifier that is called an on-failure queue, with an alarm on it.",
+)

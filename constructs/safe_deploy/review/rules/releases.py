@@ -1,0 +1,227 @@
+"""The rules of the section "Releases"."""
+
+from safe_deploy.review.rules.rule import ReviewRule
+
+_SECTION = "Releases"
+
+TRIGGER_BYPASSES_CANARY = ReviewRule(
+    "trigger-bypasses-canary",
+    _SECTION,
+    "error",
+    reason="A trigger calls the bare function, the newest version or another alias, so it gets new code with no "
+    "canary.",
+    fix="Point the trigger at this alias.",
+    other_severity="warning",
+    at_synth=True,
+)
+ALIAS_ON_LATEST = ReviewRule(
+    "alias-on-latest",
+    _SECTION,
+    "error",
+    reason="A released alias points at `$LATEST`, so no deployment ever starts.",
+    fix="Point it at a published version.",
+)
+NO_CANARY = ReviewRule(
+    "no-canary",
+    _SECTION,
+    "warning",
+    reason="All traffic gets new code at once: a serving function has no deployment, a group has no alias, or it is "
+    "all-at-once.",
+    fix="Release it through an alias with a CodeDeploy deployment group and alarms.",
+    production_only=True,
+)
+NO_ROLLBACK_ALARMS = ReviewRule(
+    "no-rollback-alarms",
+    _SECTION,
+    "error",
+    reason="A rollout reads no alarm on what it releases, so a bad version gets all traffic.",
+    fix="List alarms on the new version's failures, and enable them.",
+    other_severity="warning",
+    production_only=True,
+)
+NO_AUTOMATIC_ROLLBACK = ReviewRule(
+    "no-automatic-rollback",
+    _SECTION,
+    "error",
+    reason="Alarms stop a deployment, and leave the traffic on the bad version.",
+    fix="Enable AutoRollbackConfiguration with DEPLOYMENT_STOP_ON_ALARM.",
+)
+TOO_MANY_ROLLBACK_ALARMS = ReviewRule(
+    "too-many-rollback-alarms",
+    _SECTION,
+    "error",
+    reason="A deployment group lists more than ten alarms, which fails the deploy.",
+    fix="Merge some with metric math.",
+)
+COMPOSITE_ROLLBACK_ALARM = ReviewRule(
+    "composite-rollback-alarm",
+    _SECTION,
+    "warning",
+    reason="A deployment group lists a composite, which CodeDeploy is not documented to read.",
+    fix="List metric alarms.",
+)
+ROLLBACK_ALARM_DILUTED = ReviewRule(
+    "rollback-alarm-diluted",
+    _SECTION,
+    "warning",
+    reason="An alarm counts every version's errors, so the old version hides a bad canary or blocks its own fix.",
+    fix="Add the ExecutedVersion dimension, beside FunctionName and Resource.",
+)
+ROLLBACK_ALARM_KEEPS_STATE = ReviewRule(
+    "rollback-alarm-keeps-state",
+    _SECTION,
+    "warning",
+    reason="An alarm on the new version has a fixed name, so a fix can inherit its ALARM.",
+    fix="Put the version's number in the alarm's name.",
+)
+ROLLBACK_ALARM_FIRES_AT_START = ReviewRule(
+    "rollback-alarm-fires-at-start",
+    _SECTION,
+    "warning",
+    reason="An alarm can be firing when a deployment starts. CodeDeploy then stops a good release, and ECS ignores "
+    "every alarm.",
+    fix="Set TreatMissingData to notBreaching.",
+)
+ROLLBACK_ALARM_TOO_SLOW = ReviewRule(
+    "rollback-alarm-too-slow",
+    _SECTION,
+    "error",
+    reason="An alarm needs longer than the rollout to fire. One that is added to a `CanaryRelease` must also leave two "
+    "minutes for late metrics.",
+    fix="Use fewer or shorter periods, or a longer rollout. A MathExpression's period is 300 s unless it is set.",
+    at_synth=True,
+)
+RETURNED_FAILURES_UNWATCHED = ReviewRule(
+    "returned-failures-unwatched",
+    _SECTION,
+    "warning",
+    reason="No rollback alarm would see an HTTP 500, a failed record or a failed durable execution. It is an error for "
+    "a `CanaryRelease` without the wrapper.",
+    fix="Add a rollback alarm on the API's 5xx, or on failures that the handler counts by version.",
+    other_severity="error",
+    at_synth=True,
+)
+TIMEOUT_OUTLASTS_CANARY = ReviewRule(
+    "timeout-outlasts-canary",
+    _SECTION,
+    "error",
+    reason="A timeout is longer than the rollout, or than the alarms' window, so a hung call is reported too late.",
+    fix="Shorten the timeout, or lengthen the rollout and the alarms' window.",
+    other_severity="warning",
+)
+TIMEOUT_CHANGED = ReviewRule(
+    "timeout-changed",
+    _SECTION,
+    "error",
+    reason="A function's timeout was raised after its `CanaryRelease` had planned the rollout, alarms and queues from "
+    "it.",
+    fix="Pass the timeout to the function's constructor.",
+    at_synth=True,
+)
+WRAPPER_UNDONE = ReviewRule(
+    "wrapper-undone",
+    _SECTION,
+    "error",
+    reason="A later change takes the wrapper, its layer or its variables away, or makes it unsafe for the function.",
+    fix="Use the constructor, add_environment and add_layers, or set the handler on its default_child. Do not override "
+    "these properties, or assign Environment or Layers. Or pass wrapper=False.",
+    at_synth=True,
+)
+CANARY_REMOVED = ReviewRule(
+    "canary-removed",
+    _SECTION,
+    "error",
+    reason="A release's alias has lost its update policy, so each deploy moves all traffic at once.",
+    fix="Remove the override. For a stage that deploys at once, pass production=False.",
+    at_synth=True,
+)
+HOOK_REFUSES_ALL = ReviewRule(
+    "hook-refuses-all",
+    _SECTION,
+    "error",
+    reason="Our hook cannot learn what to check, so it stops every release.",
+    fix="Leave the safe-deploy: tags on the deployment group, and the policies on the hook's role. Add tags with "
+    "Tags.of(...), and not by an override.",
+    at_synth=True,
+)
+WRAPPER_METRICS_LOST = ReviewRule(
+    "wrapper-metrics-lost",
+    _SECTION,
+    "error",
+    reason="The wrapper's metrics are log lines, and a log level, a log group's class or a role drops them, so the "
+    "canary is blind.",
+    fix="Let INFO lines reach a log group of the STANDARD class, or pass wrapper=False.",
+    at_synth=True,
+)
+SLOW_TO_UNDO = ReviewRule(
+    "slow-to-undo",
+    _SECTION,
+    "warning",
+    reason="A bad release is slow to undo: no alarm gives a verdict within five minutes, or old versions are deleted.",
+    fix="Use periods of 60 or 120 s. A MathExpression's period is 300 s unless it is set.",
+)
+VERSION_NOT_RENEWED = ReviewRule(
+    "version-not-renewed",
+    _SECTION,
+    "warning",
+    reason="Code, a layer or a parameter can change without a new version, and the old one then keeps serving.",
+    fix="Make the version's logical id or properties change with all that the function runs.",
+)
+VERSION_EXPORTED = ReviewRule(
+    "version-exported",
+    _SECTION,
+    "error",
+    reason="An export changes with each release of a `CanaryRelease`. CloudFormation cannot change one that is in use, "
+    "so every release fails.",
+    fix="Give other stacks release.alias, and keep release.version, release.metric() and release.alarms in the "
+    "release's own.",
+    at_synth=True,
+)
+PROVISIONED_VERSION = ReviewRule(
+    "provisioned-version",
+    _SECTION,
+    "error",
+    reason="The version of a `CanaryRelease` has provisioned concurrency. Versions are retained, so each would go on "
+    "being billed.",
+    fix="Set it on the alias.",
+    at_synth=True,
+)
+BYTECODE_IN_ASSET = ReviewRule(
+    "bytecode-in-asset",
+    _SECTION,
+    "warning",
+    reason="A released function's asset holds `__pycache__`, so running it locally causes a needless release.",
+    fix="Exclude __pycache__ from the asset.",
+)
+HOOK_MAY_HANG = ReviewRule(
+    "hook-may-hang",
+    _SECTION,
+    "error",
+    reason="A hook may not, or might not, report to CodeDeploy, which then waits for an hour.",
+    fix="Report to CodeDeploy whatever happens, with a role and a timeout that allow it.",
+    other_severity="warning",
+)
+ECS_UPDATE_CANNOT_RELEASE = ReviewRule(
+    "ecs-update-cannot-release",
+    _SECTION,
+    "warning",
+    reason="An ECS service is under the CodeDeploy controller, where a stack update releases nothing.",
+    fix="Use ECS's own CANARY strategy, unless a pipeline starts each deployment.",
+)
+ECS_ALARM_ON_ONE_GROUP = ReviewRule(
+    "ecs-alarm-on-one-group",
+    _SECTION,
+    "error",
+    reason="Rollback alarms read only one of the two target groups, so every second release is judged on the old "
+    "version.",
+    fix="Watch both target groups.",
+    other_severity="warning",
+)
+LISTENER_PRIORITY_TAKEN = ReviewRule(
+    "listener-priority-taken",
+    _SECTION,
+    "error",
+    reason="Two rules of one listener have the same priority, which fails the deploy.",
+    fix="Give each its own.",
+    at_synth=True,
+)

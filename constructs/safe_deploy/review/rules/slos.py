@@ -1,0 +1,73 @@
+"""The rules of the section "SLOs and readiness"."""
+
+from safe_deploy.review.rules.rule import ReviewRule
+
+_SECTION = "SLOs and readiness"
+
+SLO_GOAL_INVALID = ReviewRule(
+    "slo-goal-invalid",
+    _SECTION,
+    "error",
+    reason="A goal of 100 leaves no budget, and a fraction such as 0.999 lets almost every request fail.",
+    fix="Use a goal such as 99.99.",
+)
+BURN_THRESHOLD_MISMATCH = ReviewRule(
+    "burn-threshold-mismatch",
+    _SECTION,
+    "warning",
+    reason="A threshold is meant for another period or goal, so it fires at the wrong share of the budget.",
+    fix="Set the burn rate to the share of the budget times the period over the window: usually 2% in 1 h, 5% in 6 h, "
+    "10% in 3 days.",
+)
+SLO_HAS_NO_PAGER = ReviewRule(
+    "slo-has-no-pager",
+    _SECTION,
+    "warning",
+    reason="No alarm tells anyone that an SLO's budget is burning.",
+    fix="Add burn-rate alarms with an action.",
+)
+SLO_LACKS_OWNER_OR_RUNBOOK = ReviewRule(
+    "slo-lacks-owner-or-runbook",
+    _SECTION,
+    "warning",
+    reason="Neither an SLO nor its alarms name both, so whoever is paged starts from nothing.",
+    fix='Put "Owner: ..." and "Runbook: <URL>" in the description of each alarm that notifies.',
+)
+NO_TRAFFIC_UNWATCHED = ReviewRule(
+    "no-traffic-unwatched",
+    _SECTION,
+    "warning",
+    reason="Nobody is told when an SLO's requests stop, since no data reads as healthy.",
+    fix="Add an alarm on too few requests, with TreatMissingData set to breaching.",
+)
+API_HAS_NO_SLO = ReviewRule(
+    "api-has-no-slo",
+    _SECTION,
+    "warning",
+    reason="An API or load balancer has no SLO, so nobody has said how reliable it must be.",
+    fix="Add an SLO on its 5xx answers, with a burn-rate pager, an owner and a runbook.",
+    production_only=True,
+)
+API_NOT_THROTTLED = ReviewRule(
+    "api-not-throttled",
+    _SECTION,
+    "warning",
+    reason="A stage has no rate limit, so one caller can use up the account's concurrency.",
+    fix="Set ThrottlingRateLimit and ThrottlingBurstLimit on the stage.",
+)
+TIMEOUT_OUTLASTS_GATEWAY = ReviewRule(
+    "timeout-outlasts-gateway",
+    _SECTION,
+    "warning",
+    reason="A function runs on after the gateway gives up, and counts as a success.",
+    fix="Set its timeout below the gateway's.",
+)
+FIRST_LIMIT = ReviewRule(
+    "first-limit",
+    _SECTION,
+    "note",
+    reason="This is the limit that growing traffic meets first, at default quotas and 100 ms a request. It is a "
+    "warning below twice the declared traffic.",
+    fix="Raise it if traffic can grow that far.",
+    other_severity="warning",
+)
