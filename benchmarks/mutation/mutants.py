@@ -93,7 +93,9 @@ def _named(resource: Template, place: Place) -> str:
         if isinstance(step, str):
             names.append(step)
         elif isinstance(value, dict):
-            names += [f"[{value[key]}]" for key in ("Id", "Name", "Key", "Action") if isinstance(value.get(key), str | list)][:1]
+            names += [
+                f"[{value[key]}]" for key in ("Id", "Name", "Key", "Action") if isinstance(value.get(key), str | list)
+            ][:1]
     return ".".join(name for name in names if name not in ("Properties", "Fn::Join")).replace(".[", "[")
 
 

@@ -23,6 +23,11 @@ def part(resource: Resource) -> str:
     return mark(resource, "Part").symbol
 
 
+def is_rollback_alarm(alarm: Resource) -> bool:
+    """Whether it is one with which a release or a container judges its new version."""
+    return alarm["AlarmDescription"].symbol.startswith("Rolls the release back:")
+
+
 def is_in_development(graph: Graph, resource: Resource) -> bool:
     """Whether it is so marked, or is a function whose alias is."""
     release = release_of(graph, resource)

@@ -129,7 +129,7 @@ class Part(Construct):
         alarm = Alarm(self, id, settings.production, pager._topic_arn_for(self._stack, urgency) if pager else None)
         text = f"{title(self)[-120:]}: {problem}\nOwner: {settings.owner}\nRunbook: {settings.runbook}"
         resource = alarm._combine(rule, text) if isinstance(rule, str) else alarm._watch(rule, text, **more)
-        describe(resource, Severity=urgency, **facts or {})  # a topic's name need not give it away
+        describe(resource, Severity=urgency, **facts or {"Part": "alarm"})
         if pager:
             self._notifying.append(alarm)
         return alarm

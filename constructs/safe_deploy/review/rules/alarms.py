@@ -78,3 +78,11 @@ MEAN_OF_RATIOS = ReviewRule(
     reason="Ratios are added or averaged, so a quiet part weighs as much as a busy one.",
     fix="Divide the sum of the bad counts by the sum of the totals.",
 )
+MATH_INVALID = ReviewRule(
+    "math-invalid",
+    _SECTION,
+    "error",
+    reason="Metric math names a query that is not there, gives two queries one id, or does not return exactly one.",
+    fix="Give each query its own id, and set ReturnData to true on the result and to false on the others.",
+    example="Metrics:\n  - {Id: ratio, Expression: bad / total, ReturnData: true}",
+)

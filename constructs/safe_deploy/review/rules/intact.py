@@ -1,3 +1,40 @@
-"""The rules of the section "References"."""
+"""The rules that hold each of the library's constructs to all that it is meant to do."""
 
-_SECTION = "References"
+from safe_deploy.review.rules.rule import ReviewRule
+
+_SECTION = "The library's constructs"
+
+PART_MISSING = ReviewRule(
+    "part-missing",
+    _SECTION,
+    "error",
+    reason="An alarm, an SLO, a hook or another resource that a construct's protection rests on is gone or cut off.",
+    fix="Remove the override or the aspect that drops it. If you mean it, acknowledge this rule on the construct.",
+    example='queue.node.try_remove_child("InFlight")  # remove lines such as this',
+    production_only=True,
+)
+WATCHES_ANOTHER_RESOURCE = ReviewRule(
+    "watches-another-resource",
+    _SECTION,
+    "error",
+    reason="One of a construct's alarms reads the metrics of a resource that is not its own, or an alias serves "
+    "another function's version.",
+    fix="Remove the override that changes its dimensions, and add an alarm of your own for the other resource.",
+    example="release.add_alarm(other.metric_errors().create_alarm(self, 'Other', threshold=1, evaluation_periods=1))",
+)
+PAGER_MISSES_OBJECTIVE = ReviewRule(
+    "pager-misses-objective",
+    _SECTION,
+    "error",
+    reason="An SLO's alarms do not fire at the burn rates that its goal and period call for.",
+    fix="Change the objective on the construct, which moves the SLO and its alarms together, and not by an override.",
+    example='service.add_api("Api", function=checkout, objective=99.5, period_days=28)',
+)
+GROUPS_JUDGED_UNALIKE = ReviewRule(
+    "groups-judged-unalike",
+    _SECTION,
+    "error",
+    reason="A container's two target groups swap roles, but one of its rollback alarms has no twin on the other group.",
+    fix="Remove the override, or make the same change to the alarm of the other group.",
+    example="for alarm in web.alarms:\n    alarm.node.default_child.treat_missing_data = 'notBreaching'",
+)

@@ -1,0 +1,83 @@
+"""Do our queues, probes and notifying alarms still have all that their constructs gave them?"""
+
+from safe_deploy.review import rules
+from safe_deploy.review.context import Context, Faults
+from safe_deploy.review.engine import check
+from safe_deploy.template import delivery, functions, ours
+from safe_deploy.template.alarms import Metric, readers
+from safe_deploy.template.queues import Queue
+from safe_deploy.template.stack import Resource
+
+# What the alarms of a queue that producers send to read, who is told, and of what.
+_QUEUE_ALARMS = [
+    ({"ApproximateAgeOfOldestMessage"}, "page", "old messages"),
+    ({"NumberOfMessagesReceived", "NumberOfMessagesDeleted"}, "page", "a failing worker"),
+    ({"ApproximateNumberOfMessagesVisible"}, "ticket", "a deep backlog"),
+    (
+        {"ApproximateNumberOfMessagesVisible", "NumberOfMessagesSent", "NumberOfMessagesDeleted"},
+        "ticket",
+        "a slow drain",
+    ),
+    ({"ApproximateNumberOfMessagesNotVisible"}, "ticket", "too many messages in flight"),
+]
+_DEAD_LETTER_ALARM = ({"ApproximateNumberOfMessagesVisible"}, "ticket", "dead letters")
+
+
+@check("Lambda::EventSourceMapping")
+def queue_is_watched(context: Context, mapping: Resource) -> Faults:
+    """A work queue has each of its alarms, and so has its dead-letter queue."""
+    source = context.graph.find("SQS::Queue", mapping["EventSourceArn"].symbol, mapping)
+    if ours.part(mapping) != "queue" or source is None or (queue := Queue(context.graph, source)).is_side:
+        return
+    if not queue.redrive:
+        yield rules.PART_MISSING.fault(f"{source.title} has no dead-letter queue.")
+    wanted = [(queue, *each) for each in _QUEUE_ALARMS]
+    wanted += [(queue.dead_letters, *_DEAD_LETTER_ALARM)] if queue.dead_letters else []
+    for watched, names, urgency, what in wanted:
+        metrics = set(map(watched.metric, names))
+        alike = [each for each in readers(context.graph, metrics, mapping) if set(each.metrics) == metrics]
+        if not any(action.severity == urgency for each in alike for action in delivery.actions(each)):
+            yield rules.PART_MISSING.fault(f"No alarm on {watched.resource.title} sends a {urgency} for {what}.")
+
+
+@check("CloudWatch::Alarm", "CloudWatch::CompositeAlarm")
+def tells_of_the_problem_and_its_end(context: Context, resource: Resource) -> Faults:
+    """Whoever is told of a problem is told that it is over, or their incident stays open."""
+    if ours.part(resource) not in ("alarm", "limits"):
+        return
+    problem, recovery = ({each.symbol for each in resource[key]} for key in ("AlarmActions", "OKActions"))
+    if not problem:
+        yield rules.PART_MISSING.fault("It has lost its action, so nobody is told.")
+    elif not problem & recovery:
+        yield rules.PART_MISSING.fault("Those who are told that it fires are not told that it has recovered.")
+
+
+@check("CloudWatch::Alarm")
+def is_quiet_without_data(context: Context, resource: Resource) -> Faults:
+    """Ours fire above a threshold and not on missing data, or else below one and on missing data."""
+    alarm = context.alarm(resource)
+    if ours.part(resource) in ("alarm", "limits"):
+        looks_for_little = resource["ComparisonOperator"].text().startswith("Less")
+        if looks_for_little and alarm.missing != "breaching":
+            yield rules.SILENCE_READS_AS_HEALTHY.fault("It looks for too little, but takes no data at all as healthy.")
+        elif not looks_for_little and alarm.missing == "breaching":
+            yield rules.ALARM_FIRES_WHEN_HEALTHY.fault("It looks for too much, but fires when there is no data at all.")
+
+
+@check("Lambda::Function")
+def probe_is_scheduled(context: Context, function: Resource) -> Faults:
+    """A probe that nothing calls proves nothing, and one from outside needs its alarm."""
+    graph = context.graph
+    is_outside = function in functions.probers(graph, "from_outside")
+    if not is_outside and function not in functions.probers(graph, "during_rollout"):
+        return
+    if not any(each.resource.type == "AWS::Events::Rule" for each in functions.triggers(graph, function)):
+        yield rules.PART_MISSING.fault("No schedule calls this probe.")
+    if is_outside:
+        metrics = [Metric.of("AWS/Lambda", name, FunctionName=function.name) for name in ("Invocations", "Errors")]
+        if not any(set(each.metrics) == set(metrics) for each in context.heard(metrics, function)):
+            yield rules.PART_MISSING.fault("No alarm tells anyone when this probe gets no answer.")
+    else:
+        probed = functions.find_function(graph, functions.variable(function, "PROBE_FUNCTION").symbol, function)
+        if ours.release_of(graph, probed) is None:
+            yield rules.WATCHES_ANOTHER_RESOURCE.fault("It probes a function that has no release.")

@@ -1,0 +1,126 @@
+"""Does each of our releases still have all its alarms and hooks, and does each alarm work by itself?
+
+The drill cannot show that, since one alarm covers for another.
+"""
+
+import re
+from dataclasses import replace
+
+from safe_deploy.review import rules
+from safe_deploy.review.checks import _probes
+from safe_deploy.review.context import Context, Faults
+from safe_deploy.review.engine import check
+from safe_deploy.template import functions, hooks, ours, references
+from safe_deploy.template.alarms import Alarm, Statistic, find_alarm
+from safe_deploy.template.functions import AliasRelease
+from safe_deploy.template.rollouts import ContainerRelease
+from safe_deploy.template.stack import Resource
+from safe_deploy_runtime import contract
+
+_JUDGES = 3  # for gross faults, subtle ones and slow calls
+_NEW_REQUESTS, _OLD_REQUESTS = 20, 180
+_FAULTS = ("Errors", contract.FAILURES, contract.SLOW, "Duration")
+_SLOWEST_MS = 1e6
+
+
+def _own(alarms: dict[str, Alarm | None]) -> list[Alarm]:
+    return [each for each in alarms.values() if each and ours.is_rollback_alarm(each.resource)]
+
+
+@check("Lambda::Alias")
+def serves_its_function(context: Context, alias: Resource) -> Faults:
+    """A version's number means something else in another function."""
+    version = context.graph.find("Lambda::Version", alias["FunctionVersion"].symbol, alias)
+    if ours.part(alias) == "release" and version and version["FunctionName"].symbol != alias["FunctionName"].symbol:
+        yield rules.WATCHES_ANOTHER_RESOURCE.fault(f"It follows {version.title}, which is another function's.")
+
+
+@check("Lambda::Alias")
+def has_its_judges(context: Context, alias: Resource) -> Faults:
+    """Each alarm reads this function, is quiet for a good version, and fires for each fault that it reads."""
+    release = functions.releases(context.graph).get(alias)
+    if release is None or ours.part(alias) != "release" or not release.alarms:
+        return
+    judges = [each for each in _own(release.alarms) if "DIFF" not in str(each.queries.by_id)]
+    if len(set(judges)) < _JUDGES:
+        yield rules.PART_MISSING.fault(f"Its deployment group reads {len(set(judges))} of its {_JUDGES} alarms.")
+    for alarm in judges:
+        title, subjects = alarm.resource.title, {pair for metric in alarm.metrics for pair in metric.dimensions}
+        if subjects - _subjects_of(release):
+            yield rules.WATCHES_ANOTHER_RESOURCE.fault(f"{title} reads another function, alias or version.")
+        elif _fires(alarm, "") or alarm.missing == "breaching":
+            yield rules.ALARM_FIRES_WHEN_HEALTHY.fault(f"{title} stops a release that fails no request.")
+        elif missed := [each.name for each in alarm.metrics if each.name in _FAULTS and not _fires(alarm, each.name)]:
+            yield rules.ALARM_CANNOT_FIRE.fault(f"{title} misses a new version whose every call counts in {missed[0]}.")
+
+
+def _subjects_of(release: AliasRelease) -> set[tuple[str, str]]:
+    name = release.function.name
+    return {("FunctionName", name), ("Resource", f"{name}:{contract.ALIAS}"), ("ExecutedVersion", release.version)}
+
+
+def _fires(alarm: Alarm, fault: str) -> bool:
+    """Whether it fires when each of the new version's calls, and none of the old one's, counts in `fault`."""
+
+    def value(statistic: Statistic) -> float:
+        name = statistic.metric.name
+        old = 0 if "ExecutedVersion" in dict(statistic.metric.dimensions) else _OLD_REQUESTS
+        each_new, each_old = (name == fault, 0) if name in _FAULTS else (1, 1)
+        if name == "Duration":
+            each_new, each_old = _SLOWEST_MS if name == fault else 1, 1
+        return _NEW_REQUESTS * each_new + old * each_old if statistic.stat == "Sum" else each_new
+
+    return _probes.fires_with(alarm, value)
+
+
+@check("Lambda::Alias")
+def runs_its_checks(context: Context, alias: Resource) -> Faults:
+    """The hook that the group's tags call for is named, and they aim it at this release."""
+    release = functions.releases(context.graph).get(alias)
+    if release is None or ours.part(alias) != "release":
+        return
+    tags = {each["Key"].symbol: each["Value"].symbol for each in release.group["Tags"]}
+    if ours.mark(alias, "Wrapper").symbol != "off" and not hooks.checks(release).calls_new_version:
+        yield rules.PART_MISSING.fault("No hook calls the new version before it gets traffic, to see that it loads.")
+    freeze = [tag in tags for tag in (contract.FREEZE_SLO_TAG, contract.FREEZE_BELOW_TAG, contract.FREEZE_TOPIC_TAG)]
+    if any(freeze) and not all(freeze):
+        yield rules.PART_MISSING.fault("Its deployment group has only some of the tags of a freeze.")
+
+
+@check("CodeDeploy::DeploymentGroup")
+def moves_an_alias(context: Context, group: Resource) -> Faults:
+    """Our group rolls back whatever stops it, and an alias still names it."""
+    names = [each["Name"].symbol for each in group["AlarmConfiguration"]["Alarms"]]
+    if not _own({name: find_alarm(context.graph, name, group) for name in names}):
+        return
+    if not any(each.type == "AWS::Lambda::Alias" for each in references.users(context.graph).get(group, [])):
+        yield rules.PART_MISSING.fault("No alias names it, so nothing that it watches is released gradually.")
+    events = {each.text() for each in group["AutoRollbackConfiguration"]["Events"]}
+    for event in sorted({"DEPLOYMENT_FAILURE", "DEPLOYMENT_STOP_ON_REQUEST"} - events):
+        yield rules.PART_MISSING.fault(f"It does not return the traffic on {event}.")
+
+
+@check("ECS::Service")
+def judges_both_groups_alike(context: Context, service: Resource) -> Faults:
+    """With the two groups swapped, its own alarms are the same set."""
+    release = ContainerRelease(context.graph, service)
+    if not (own := _own(release.alarms)):
+        return
+    blue, green = (group.name for group in release.groups)
+    meanings = [_meaning(alarm, {}) for alarm in own]
+    for alarm in own:
+        if blue == green or _meaning(alarm, {blue: green, green: blue}) not in meanings:
+            yield rules.GROUPS_JUDGED_UNALIKE.fault(f"No alarm judges the other group as {alarm.resource.title} does.")
+            return
+
+
+def _meaning(alarm: Alarm, swap: dict[str, str]) -> object:
+    def swapped(query: Statistic | str) -> object:
+        if isinstance(query, str):
+            return re.sub(r"\s", "", query)
+        dimensions = frozenset((name, swap.get(value, value)) for name, value in query.metric.dimensions)
+        return replace(query, metric=query.metric._replace(dimensions=dimensions))
+
+    condition = alarm.resource["ComparisonOperator"].text(), alarm.resource["Threshold"].number()
+    queries = {id: swapped(query) for id, query in alarm.queries.by_id.items()}
+    return queries, condition, alarm.periods, alarm.datapoints, alarm.missing
