@@ -35,6 +35,7 @@ for name, context in CONTEXTS.items():
         flags = one.add_flags("Flags", flags={"sale": True})
         flags.grant_read(fn[2])
         if region is None:
+            flags.grant_read(Function(cdk.NestedStack(stack, "Inner"), "Fn", handler="checkout.api.handler", **CODE))
             flags.grant_read(Function(cdk.Stack(app, "Reader"), "Fn", handler="checkout.api.handler", **CODE))
         access = logs.LogGroup(stack, "Access")
         two.add_api("Api", function=fn[3], wrapper=False, access_log_group=access, set_account_logging_role=True)

@@ -74,12 +74,18 @@ def test_a_release_whose_update_policy_is_removed_is_refused(stack):
         template(stack)
 
 
-def test_async_settings_that_the_function_gets_after_add_function_are_refused(stack):
-    service(stack).add_function("Mail", function=function(stack)).release.function.configure_async_invoke(
-        retry_attempts=0
-    )
+@pytest.mark.parametrize("holder", ["function", "version"])
+def test_async_settings_that_are_added_after_add_function_are_refused(stack, holder):
+    made = service(stack).add_function("Mail", function=function(stack)).release
+    getattr(made, holder).configure_async_invoke(retry_attempts=0)
     with pytest.raises(RuntimeError, match="retry or destination settings of its own"):
         template(stack)
+
+
+def test_a_destination_for_the_response_alone_is_refused(stack):
+    destination = destinations.LambdaDestination(function(stack, "Next"), response_only=True)
+    with pytest.raises(ValueError, match="Leave response_only out"):
+        service(stack).add_function("Mail", function=function(stack), on_success=destination)
 
 
 def test_an_aspect_of_the_users_may_set_the_handler(stack):

@@ -92,6 +92,8 @@ def test_no_role_outgrows_iams_limit_and_each_release_may_use_its_own(stack):
     assert len(roles) > 1
     for role in roles:
         documents = [each["PolicyDocument"] for each in policies.values() if each["Roles"] == [{"Ref": role}]]
+        # During an update, each release's policy may be joined by one that takes its place.
+        documents += [each for each in documents if "lambda:GetAlias" in json.dumps(each)]
         assert len(json.dumps(size_in_iam(documents), separators=(",", ":"))) < 10_240
     for number in range(25):
         (group,) = resources(found, "CodeDeploy::DeploymentGroup", f"R{number}Group").values()

@@ -3,6 +3,7 @@
 import re
 from functools import cache
 from importlib.util import find_spec
+from io import BytesIO
 from pathlib import Path
 from zipfile import ZipFile, ZipInfo
 
@@ -44,19 +45,23 @@ def kit_layer(scope: Construct) -> lambda_.Code:
     return lambda_.Code.from_asset(str(write_kit(_workshop(scope))))
 
 
-@cache
 def write_kit(folder: Path) -> Path:
     """Write the layer to `folder`. It is one zip, since the CDK is slow to hash and copy hundreds of files."""
     folder.mkdir(parents=True, exist_ok=True)
-    with ZipFile(folder / "kit.zip", "w") as archive:
-        for name, source in sorted(_kit_files().items()):
-            entry = ZipInfo(f"python/{PACKAGE}/{name}")  # dated 1980, and not compressed, so that its hash is stable
-            entry.create_system, entry.external_attr = _UNIX, 0o100644 << 16
-            archive.writestr(entry, source)
+    (folder / "kit.zip").write_bytes(_zipped_kit())
     return folder / "kit.zip"
 
 
 @cache
+def _zipped_kit() -> bytes:
+    with ZipFile(zipped := BytesIO(), "w") as archive:
+        for name, source in sorted(_kit_files().items()):
+            entry = ZipInfo(f"python/{PACKAGE}/{name}")  # dated 1980, and not compressed, so that its hash is stable
+            entry.create_system, entry.external_attr = _UNIX, 0o100644 << 16
+            archive.writestr(entry, source)
+    return zipped.getvalue()
+
+
 def _kit_files() -> dict[str, bytes]:
     runtime, powertools = _installed(PACKAGE), _installed("aws_lambda_powertools")
     paths = {file.name: file for file in runtime.glob("*.py")}

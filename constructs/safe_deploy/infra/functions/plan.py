@@ -40,7 +40,8 @@ class Plan(BeforeSynth):
         self.release: Released | None = None
         self.when_bound: list[Callable[[], None]] = []
         """Run once the kit and the release are settled, and before the version is hashed."""
-        self._settings: dict[str, Any] = {}  # as the user left them
+        self.settings: dict[str, Any] = {}
+        """The function's properties as the user left them, from when it is bound."""
         self._subjects: dict[str, Construct] = {}
         super().__init__(self.resource, self._bind)
 
@@ -59,7 +60,7 @@ class Plan(BeforeSynth):
 
     def obstacle_to_wrapping(self, is_vouched_for: bool) -> str | None:
         """Why the wrapper might break the function, as it stands now."""
-        settings = self._settings or self._read_settings()
+        settings = self.settings or self._read_settings()
         variables = settings.get("Environment", {}).get("variables", {})
         return wrapping.obstacle(settings, variables, settings.get("Handler"), is_vouched_for)
 
@@ -67,7 +68,7 @@ class Plan(BeforeSynth):
         """Point the handler at the wrapper, which the kit's layer holds too."""
         if not self.has_kit:
             self._add_layer("SafeDeployRuntime", _wrapper_layer, "wrapper=False")
-        self.function.add_environment(contract.HANDLER, self._settings["Handler"])
+        self.function.add_environment(contract.HANDLER, self.settings["Handler"])
         self.function.add_environment(contract.SLOW_MS, literal(slow_ms))
         self.resource.handler = contract.WRAPPER_HANDLER
 
@@ -78,7 +79,7 @@ class Plan(BeforeSynth):
             raise options.OptionError("function", self.function, remedy)
 
     def _add_layer(self, id: str, create: Callable[[Construct, str], lambda_.LayerVersion], way_out: str) -> None:
-        if len(self._settings.get("Layers", ())) >= wrapping.MOST_LAYERS:
+        if len(self.settings.get("Layers", ())) >= wrapping.MOST_LAYERS:
             remedy = f"it has no room for ours as a sixth layer. Drop one, or pass {way_out}."
             raise options.OptionError("function", self.function, remedy)
         self.function.add_layers(singleton(self.stack, id, create))
@@ -87,7 +88,7 @@ class Plan(BeforeSynth):
         return {name[0].upper() + name[1:]: value for name, value in properties(self.resource, self.stack).items()}
 
     def _bind(self) -> None:
-        self._settings = self._read_settings()
+        self.settings = self._read_settings()
         if self.release:
             self.release.bind()
         if self.has_kit:

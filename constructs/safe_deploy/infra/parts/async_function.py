@@ -1,10 +1,12 @@
 """A released function for triggers that call it asynchronously, such as SNS, S3 and EventBridge."""
 
+from functools import partial
 from typing import Unpack
 
 import aws_cdk as cdk
 from aws_cdk import (
     aws_cloudwatch as cloudwatch,
+    aws_events as events,
     aws_lambda as lambda_,
     aws_lambda_destinations as destinations,
     aws_sqs as sqs,
@@ -69,7 +71,8 @@ class AsyncFunction(Part):
     def _keep_failures(self, function: lambda_.Function, given: AsyncFunctionOptions) -> None:
         for each in (function, self.alias):
             _refuse_own_settings(each, function)
-        plan_of(function).when_bound.append(lambda: _refuse_own_settings(function, function))
+        for holder in (function, self.release.version):
+            plan_of(function).when_bound.append(partial(_refuse_own_settings, holder, function))
         age = given.get("max_event_age") or cdk.Duration.seconds(_LONGEST_EVENT_AGE)
         self.alias.configure_async_invoke(
             retry_attempts=options.whole("retries", given.get("retries", 2), 0, 2),
@@ -77,6 +80,9 @@ class AsyncFunction(Part):
             on_success=given.get("on_success"),
             on_failure=destinations.SqsDestination(self.failure_queue),
         )
+        if any(isinstance(each, events.Rule) for each in self.alias.node.find_all()):
+            remedy = "the CDK's rule for response_only never matches calls to an alias. Leave response_only out."
+            raise options.OptionError("on_success", given.get("on_success"), remedy)
 
     def _add_alarms(self, function_name: str) -> list[cloudwatch.AlarmBase]:
         def any_of(name: str) -> Rule:

@@ -13,6 +13,7 @@ from safe_deploy.infra.base.adapters import (
     acknowledge,
     allow,
     describe,
+    logical_id,
     path_of,
     stack_of,
     wildcard_finding,
@@ -54,7 +55,7 @@ class FeatureFlags(Part):
         minutes = options.whole("minutes", given.get("minutes", 20), 10, _LONGEST_MINUTES)
         super().__init__(scope, id, given, FlagOptions.__optional_keys__)
 
-        application = appconfig.CfnApplication(self, "Application", name=short_name(self, 64))
+        self._application = application = appconfig.CfnApplication(self, "Application", name=short_name(self, 64))
         self._application_arn = self._stack.format_arn(
             service="appconfig", resource="application", resource_name=application.ref
         )
@@ -104,18 +105,21 @@ class FeatureFlags(Part):
         actions = ["appconfig:GetLatestConfiguration", "appconfig:StartConfigurationSession"]
         principal, any_part = grantee.grant_principal, f"{self._application_arn}/*"
         # A function waits for its policy, and the environments wait for alarms that may be on that function.
-        if isinstance(principal, iam.Role) and _root_of(stack_of(principal)) == _root_of(self._stack):
+        if isinstance(principal, iam.Role) and _is_within(stack_of(principal), self._stack):
             principal.add_to_principal_policy(iam.PolicyStatement(actions=actions, resources=[any_part]))
+            finding, application = wildcard_finding(any_part, self._stack), self._application
+            if path_of(stack_of(principal)) != path_of(self._stack):  # the CDK hands it down as this parameter
+                parameter = f"referenceto{cdk.Names.node_unique_id(application.node)}Ref"
+                finding = finding.replace(logical_id(application, self._stack), parameter)
             if policy := principal.node.try_find_child("DefaultPolicy"):
-                acknowledge(policy, {wildcard_finding(any_part, stack_of(principal)): "It holds only these flags."})
+                acknowledge(policy, {finding: "It holds only these flags."})
         else:
             principal.add_to_principal_policy(iam.PolicyStatement(actions=actions, resources=self._arns))
         tell(grantee, self, self.environment, with_kit=True)
 
 
-def _root_of(stack: cdk.Stack) -> str:
-    parent = stack.nested_stack_parent
-    return _root_of(parent) if parent else path_of(stack)
+def _is_within(stack: cdk.Stack | None, outer: cdk.Stack) -> bool:
+    return stack is not None and (path_of(stack) == path_of(outer) or _is_within(stack.nested_stack_parent, outer))
 
 
 def _check_flags(flags: Mapping[str, bool]) -> None:

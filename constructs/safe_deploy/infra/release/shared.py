@@ -31,8 +31,9 @@ from safe_deploy.infra.functions.function import LOGGING_ACTIONS, TRACING_ACTION
 from safe_deploy.infra.release.needs import HOOK_SECONDS, as_json
 from safe_deploy.model.rollout import Rollout
 
-# A role's policies may hold 10,240 characters. The rest is for the common one, and for policies that are being moved.
-_ROOM_FOR_RELEASES = 7500
+# A role's policies may hold 10,240 characters. During an update it may have its old ones and as many new ones, beside
+# the common one.
+_ROOM_FOR_RELEASES = 4300
 _STATEMENT_CHARACTERS, _ARN_CHARACTERS = 190, 135  # at most
 
 _REPORT = "codedeploy:PutLifecycleEventHookExecutionStatus"

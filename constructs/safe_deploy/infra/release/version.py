@@ -30,7 +30,7 @@ def stamp(plan: Plan, version: lambda_.Version, release_ids: list[str]) -> None:
     # CDK's id for the version misses layers and replaced resources, and can change while the function does not,
     # which Lambda refuses. Writing all that counts into the environment makes the two change together.
     resource = resource_of(version, lambda_.CfnVersion)
-    inputs = [logical_id(resource, plan.stack), referred_to(plan.resource), release_ids]
+    inputs = [logical_id(resource, plan.stack), referred_to(plan.resource, plan.settings), release_ids]
     plan.function.add_environment(RELEASE, digest(json.dumps(inputs, sort_keys=True), 16))
     resource.add_override("Pin", cdk.Lazy.uncached_any(_Pin(resource, plan.stack)))
 
