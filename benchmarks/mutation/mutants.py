@@ -49,7 +49,7 @@ class Mutant(NamedTuple):
 
 
 def mutants(template: Template) -> Iterator[Mutant]:
-    """Remove a resource or a statement, flip a switch, point a reference at a sibling, misspell a name, scale a number."""
+    """Remove a resource or a statement, flip a switch, redirect a reference, misspell a name, scale a number."""
     resources = template["Resources"]
     for id, resource in resources.items():
         subject = f"{resource['Type'].removeprefix('AWS::')} {_path(resource)}"
@@ -87,7 +87,8 @@ def _path(resource: Template) -> str:
 
 def _named(resource: Template, place: Place) -> str:
     """The place, with each item of a list under its own name where it has one."""
-    names, value = [], resource
+    names: list[str] = []
+    value: Any = resource
     for step in place:
         value = value[step]
         if isinstance(step, str):

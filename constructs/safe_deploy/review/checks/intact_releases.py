@@ -42,8 +42,9 @@ def has_its_judges(context: Context, alias: Resource) -> Faults:
     if release is None or ours.part(alias) != "release" or not release.alarms:
         return
     judges = [each for each in _own(release.alarms) if "DIFF" not in str(each.queries.by_id)]
-    if len(set(judges)) < _JUDGES:
-        yield rules.PART_MISSING.fault(f"Its deployment group reads {len(set(judges))} of its {_JUDGES} alarms.")
+    count = len({each for each in release.alarms.values() if each and (each in judges or _reads_a_version(each))})
+    if count < _JUDGES:
+        yield rules.PART_MISSING.fault(f"Its deployment group reads {count} of its {_JUDGES} alarms.")
     for alarm in judges:
         title, subjects = alarm.resource.title, {pair for metric in alarm.metrics for pair in metric.dimensions}
         if subjects - _subjects_of(release):
@@ -52,6 +53,10 @@ def has_its_judges(context: Context, alias: Resource) -> Faults:
             yield rules.ALARM_FIRES_WHEN_HEALTHY.fault(f"{title} stops a release that fails no request.")
         elif missed := [each.name for each in alarm.metrics if each.name in _FAULTS and not _fires(alarm, each.name)]:
             yield rules.ALARM_CANNOT_FIRE.fault(f"{title} misses a new version whose every call counts in {missed[0]}.")
+
+
+def _reads_a_version(alarm: Alarm) -> bool:
+    return any("ExecutedVersion" in dict(metric.dimensions) for metric in alarm.metrics)
 
 
 def _subjects_of(release: AliasRelease) -> set[tuple[str, str]]:
@@ -65,7 +70,7 @@ def _fires(alarm: Alarm, fault: str) -> bool:
     def value(statistic: Statistic) -> float:
         name = statistic.metric.name
         old = 0 if "ExecutedVersion" in dict(statistic.metric.dimensions) else _OLD_REQUESTS
-        each_new, each_old = (name == fault, 0) if name in _FAULTS else (1, 1)
+        each_new, each_old = (float(name == fault), 0) if name in _FAULTS else (1.0, 1)
         if name == "Duration":
             each_new, each_old = _SLOWEST_MS if name == fault else 1, 1
         return _NEW_REQUESTS * each_new + old * each_old if statistic.stat == "Sum" else each_new
@@ -73,7 +78,7 @@ def _fires(alarm: Alarm, fault: str) -> bool:
     return _probes.fires_with(alarm, value)
 
 
-@check("Lambda::Alias")
+@check("Lambda::Alias", at_synth=True)
 def runs_its_checks(context: Context, alias: Resource) -> Faults:
     """The hook that the group's tags call for is named, and they aim it at this release."""
     release = functions.releases(context.graph).get(alias)
