@@ -33,7 +33,7 @@ def run(template: Template, incident: Incident, rps: float, **settings: Any) -> 
     graph = load(template)
     target = next(each for each in find_targets(graph)[0] if each.kind == engine.kind_for(incident))
     defaults: dict[str, Any] = {"runs": RUNS, "delay": 1, "background": _HALF_BUDGET}
-    return engine.simulate(graph, target, incident, Traffic.steady(60 * rps), Settings(**defaults | settings))
+    return engine.simulate(target.model, incident, Traffic.steady(60 * rps), Settings(**defaults | settings))
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from safe_deploy.drill import cloudwatch as engine
+from safe_deploy.drill.rules import RuleBook
 from safe_deploy.drill.series import Sample, Samples
 from safe_deploy.drill.timeline import Array, Timeline
 from safe_deploy.template.alarms import Alarm, Metric
@@ -46,7 +47,9 @@ class CloudWatch:
         """Whether the alarm is in ALARM now. A metric with no samples is missing data to it."""
         timeline = Timeline(self.minute + 1, runs=1, seed=0, delay=DELAY_MINUTES, every_minute=True)
         published = {metric: self._series(metric, timeline) for metric in alarm.metrics}
-        states = engine.CloudWatch(alarm.graph, timeline, published).states(alarm)
+        book = RuleBook(alarm.graph, published)
+        rule = book.add(alarm)
+        states = engine.CloudWatch(book.rules, timeline, published).states(rule)
         return bool(states[0, self.minute] == engine.ALARM)
 
     def _series(self, metric: Metric, timeline: Timeline) -> Samples:

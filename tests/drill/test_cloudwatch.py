@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from safe_deploy.drill.cloudwatch import ALARM, INSUFFICIENT_DATA, KEEP, OK, CloudWatch, decide
+from safe_deploy.drill.rules import RuleBook
 from safe_deploy.drill.series import Level, Sample, Samples
 from safe_deploy.drill.timeline import Timeline
 from safe_deploy.template.alarms import Metric, Queries, Statistic, alarms
@@ -104,7 +105,9 @@ def firing(resources, delay=0, data=None, horizon=12):
         ERRORS: data(failed) if data else Samples([Sample(1, failed), Sample(0, 10 * timeline.widths - failed)])
     }
     last = alarms(graph)[graph.stacks[0].resources[list(resources)[-1]]]
-    return list(timeline.now[CloudWatch(graph, timeline, published).states(last)[0] == ALARM])
+    book = RuleBook(graph, published)
+    rule = book.add(last)
+    return list(timeline.now[CloudWatch(book.rules, timeline, published).states(rule)[0] == ALARM])
 
 
 @pytest.mark.parametrize(
@@ -163,7 +166,7 @@ def test_composites(rule, minutes):
 @pytest.mark.parametrize(
     "properties",
     [
-        {"Period": 10},
+        {"Period": 45},
         {"ComparisonOperator": "GreaterThanUpperThreshold"},
         {"Namespace": "Mine"},
         {"Threshold": {"Ref": "P"}},

@@ -70,7 +70,7 @@ def test_a_blind_protection_exits_with_one(tmp_path, capsys):
     [
         (None, [], "cannot read"),
         ('{"a": 1}', [], "has no Resources"),
-        ('{"Resources": {}}', [], "nothing to drill"),
+        ('{"Resources": {}}', ["--processes", "0"], "processes=0"),
         ('{"Resources": {}}', ["--rpm", "nan"], "rpm=nan"),
         ('{"Resources": {}}', ["--delay", "9"], "delay=9"),
         ('{"Resources": {}}', ["--traffic", "missing.csv"], "cannot read missing.csv"),

@@ -14,7 +14,7 @@ def add_to(commands: Any) -> None:
     """Add the subcommand."""
     about = "run incidents through a template's own alarms, offline"
     parser = commands.add_parser(
-        "drill", help=about, description=f"{about.capitalize()}. Exits with 1 if a protection is blind."
+        "drill", help=about, description=f"{about.capitalize()}. Exits with 1 if a protection is broken."
     )
     add_template_options(parser)
     traffic = parser.add_mutually_exclusive_group()
@@ -30,8 +30,16 @@ def add_to(commands: Any) -> None:
         help="how late metrics are, from 0 to 3 (default: drawn for each source)",
     )
     parser.add_argument(
-        "--handler-ms", type=float, default=100, metavar="MS", help="how long a healthy request takes (default: 100)"
+        "--handler-ms",
+        type=float,
+        default=100,
+        metavar="MS",
+        help="how long a queue's worker takes for a message (default: 100)",
     )
+    parser.add_argument(
+        "--strict", action="store_true", help="also fail for what is absent or unchecked in hand-written resources"
+    )
+    parser.add_argument("--processes", type=int, metavar="N", help="the most to use (default: one a core, up to 8)")
     parser.add_argument("--runs", type=int, default=200, help="simulations of each incident (default: 200)")
     parser.add_argument("--seed", type=int, default=0, help="seeds the simulation (default: 0)")
     parser.add_argument(
@@ -47,6 +55,7 @@ def add_to(commands: Any) -> None:
 
 def _run(arguments: argparse.Namespace) -> int:
     from safe_deploy.drill import text
+    from safe_deploy.drill.pool import cores
     from safe_deploy.drill.scene import Settings
     from safe_deploy.drill.summary import summarize
     from safe_deploy.drill.traffic import Traffic
@@ -65,7 +74,9 @@ def _run(arguments: argparse.Namespace) -> int:
     except TrafficError as error:
         say(f"safe-deploy: {error}", file=sys.stderr)
         return COULD_NOT_RUN
-    report = drill(load(arguments.path, dict(arguments.parameter)), traffic, settings)
+    graph = load(arguments.path, dict(arguments.parameter))
+    processes = cores() if arguments.processes is None else arguments.processes
+    report = drill(graph, traffic, settings, strict=arguments.strict, processes=processes)
     summary = summarize(report)
     if arguments.format == "json":
         print(json.dumps(summary, indent=2))

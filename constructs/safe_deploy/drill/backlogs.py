@@ -4,33 +4,24 @@ Everything is a running total over time: of messages sent, of those first taken 
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from safe_deploy.drill.batches import untried_share
 from safe_deploy.drill.calls import Calls
+from safe_deploy.drill.flow import QueueState
 from safe_deploy.drill.incidents import Backlog
 from safe_deploy.drill.outcome import Outcome
-from safe_deploy.drill.publishers import Published
 from safe_deploy.drill.scene import Scene
-from safe_deploy.drill.series import Level, Sample, Samples
 from safe_deploy.drill.timeline import Array, Timeline, running_total, total_at
-from safe_deploy.template.functions import find_function
-from safe_deploy.template.queues import Queue
-from safe_deploy.template.work_queues import told_to
+from safe_deploy.drill.workloads.queues import Line
 
-_ACCOUNT_CONCURRENCY = 1000
 _AGE_SKIPS_AFTER = 3  # receives, on a standard queue
 
 
-def retry_minutes(queue: Queue) -> float:
-    """How long a message that always fails stays in the queue."""
-    return min((queue.max_receives or math.inf) * max(queue.visibility, 1), queue.retention) / 60
-
-
-def simulate(scene: Scene, queue: Queue, incident: Backlog) -> Outcome:
+def simulate(scene: Scene, queue: Line, incident: Backlog) -> Outcome:
     """Run the messages, and see who is told."""
-    timeline, capacity = scene.timeline, _capacity(scene)
+    timeline, capacity = scene.timeline, _capacity(scene, queue)
     trouble = timeline.during(0, incident.minutes)
     arrivals = scene.arrivals()
     poison = incident.poison * (timeline.starts == 0)
@@ -41,7 +32,7 @@ def simulate(scene: Scene, queue: Queue, incident: Backlog) -> Outcome:
     tried = np.diff(taken - expired).astype(np.int64)
     failing = running_total(np.minimum(timeline.random.binomial(tried, incident.rate * trouble) + poison, tried))
 
-    pause, lifetime = max(queue.visibility, 1) / 60, retry_minutes(queue)
+    pause, lifetime = max(queue.visibility, 1) / 60, queue.retry_minutes
     attempts = max(1, round(min(lifetime, scene.horizon) / pause))
     # Beyond a hundred attempts, each of an even selection stands for several.
     picks = np.linspace(0, attempts - 1, min(attempts, 100))
@@ -55,22 +46,28 @@ def simulate(scene: Scene, queue: Queue, incident: Backlog) -> Outcome:
     seen_for = lifetime if queue.is_fifo else min(lifetime, (_AGE_SKIPS_AFTER - 1) * pause)
     waiting = (sent - taken)[:, 1:]
     age = np.maximum(_age(timeline, sent, taken), _age(timeline, failing, _earlier(timeline, failing, seen_for)))
-    published = _levels(queue, waiting, age, (failing - given_up)[:, 1:])
-    published |= scene.publisher.queue_counts(np.diff(sent), done + failures, done, failures)
-    if dead_letters := queue.dead_letters:
-        dead = given_up * redriven
-        published |= _levels(dead_letters, dead[:, 1:], _age(timeline, dead, 0 * dead), 0 * waiting)
-        # SQS's own moves do not count as sends.
-        published[dead_letters.metric("NumberOfMessagesSent")] = Samples([Sample(0, np.ones_like(waiting))])
-    reports_records = scene.target.mapping and scene.target.mapping["FunctionResponseTypes"]
-    calls = Calls({"ok": done, "error" if reports_records else "crash": failures})
+    dead = given_up * redriven
+    state = QueueState(
+        sent=np.diff(sent),
+        received=done + failures,
+        deleted=done,
+        failed=failures,
+        waiting=waiting,
+        age=age,
+        in_flight=(failing - given_up)[:, 1:],
+        dead=dead[:, 1:],
+        dead_age=_age(timeline, dead, 0 * dead),
+    )
+    calls = Calls({"ok": done, "error" if queue.reports_records else "crash": failures})
     curves = {"Messages waiting": waiting} if incident.stalled else {"Dead letters": given_up[:, 1:] * redriven}
-    outcome = scene.conclude(published | scene.publisher.requests(calls), [calls], curves)
+    outcome = scene.conclude(replace(scene.flow(calls), backlog=state), curves)
 
     outcome.failed = failing[:, -1]  # messages, not attempts
     spare = capacity - scene.traffic.rpm
     backlog = total_at(sent - taken, timeline.position(np.array([[incident.minutes]])))[:, 0]
-    untried = np.rint(backlog * (untried_share(scene, queue) if incident.stalled else 0))
+    untried = np.zeros(timeline.runs)
+    if incident.stalled and queue.batches and queue.max_receives:
+        untried = np.rint(backlog * queue.batches.untried_share(scene.settings.handler_ms / 1000, queue.max_receives))
     outcome.figures = {
         "dead_letters": given_up[:, -1] * redriven + untried,
         "untried": untried,
@@ -82,26 +79,14 @@ def simulate(scene: Scene, queue: Queue, incident: Backlog) -> Outcome:
             f"At {scene.settings.handler_ms:g} ms a message the worker handles {capacity:,.0f} a minute, and cannot "
             "keep up."
         )
-    function = scene.target.mapping and find_function(
-        scene.graph, scene.target.mapping["FunctionName"].symbol, queue.resource
-    )
-    told = told_to(function) if function else []
-    if any(each.backoff or each.sideline_after or each.expire_after or each.tenant_rate for each in told):
-        outcome.notes.append("The worker's own backoff, moves and expiry are not modelled.")
     return outcome
 
 
-def _capacity(scene: Scene) -> float:
+def _capacity(scene: Scene, queue: Line) -> float:
     """Messages a minute."""
-    mapping = scene.target.mapping
-    if mapping is None:
+    if queue.concurrency is None:
         return 2 * scene.traffic.rpm + 10  # a consumer that the template does not show
-    function = find_function(scene.graph, mapping["FunctionName"].symbol, mapping)
-    limits = [
-        mapping["ScalingConfig"]["MaximumConcurrency"],
-        *([function["ReservedConcurrentExecutions"]] if function else []),
-    ]
-    return min(each.number(_ACCOUNT_CONCURRENCY) for each in limits) * 60_000 / scene.settings.handler_ms
+    return queue.concurrency * 60_000 / scene.settings.handler_ms
 
 
 def _serve(timeline: Timeline, sent: Array, room: Array, retention: float) -> tuple[Array, Array]:
@@ -123,12 +108,3 @@ def _age(timeline: Timeline, entered: Array, left: Array) -> Array:
     """The seconds for which the oldest message has been there, at the end of each bin."""
     since = np.array([np.interp(out + 0.5, into, timeline.edges) for into, out in zip(entered, left, strict=True)])
     return np.where(entered > left, 60 * (timeline.edges - since), 0)[:, 1:]
-
-
-def _levels(queue: Queue, visible: Array, age: Array, in_flight: Array) -> Published:
-    return {
-        queue.metric("ApproximateNumberOfMessagesVisible"): Level(lambda: visible),
-        queue.metric("ApproximateAgeOfOldestMessage"): Level(lambda: age),
-        queue.metric("ApproximateNumberOfMessagesNotVisible"): Level(lambda: in_flight),
-        queue.metric("ApproximateNumberOfMessagesDelayed"): Level(lambda: 0 * visible),
-    }

@@ -31,6 +31,13 @@ class Calls:
         """All requests."""
         return np.asarray(sum(self.counts.values()) * self.batch)
 
+    def thinned(self, timeline: Timeline, share: float) -> "Calls":
+        """A random `share` of these calls."""
+        if share >= 1:
+            return self
+        counts = {end: timeline.random.binomial(count.astype(np.int64), share) for end, count in self.counts.items()}
+        return Calls(counts, self.batch, self.errors_per_call)
+
     def where(self, keep: Array, other: "Calls") -> "Calls":
         """These calls in the bins that `keep` selects, and `other` in the rest."""
         counts = {

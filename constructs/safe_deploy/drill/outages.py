@@ -1,5 +1,7 @@
 """Simulate an outage, or silence, with no release under way."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from safe_deploy.drill.incidents import Outage, Silence
@@ -12,14 +14,11 @@ def simulate(scene: Scene, incident: Outage | Silence) -> Outcome:
     timeline = scene.timeline
     if isinstance(incident, Silence):
         calls = scene.draw(scene.arrivals(1 - timeline.during(0, incident.minutes)), [])
-        probe = scene.publisher.outside_probe(timeline.during(0, incident.minutes) * incident.unreachable)
-        return scene.conclude(
-            scene.publisher.requests(calls) | probe, [calls], {"Requests a minute": calls.requests / timeline.widths}
-        )
+        flow = replace(scene.flow(calls), unreachable=timeline.during(0, incident.minutes) * incident.unreachable)
+        return scene.conclude(flow, {"Requests a minute": calls.requests / timeline.widths})
     rate = incident.rate * timeline.during(incident.start, incident.start + incident.minutes)
     calls = scene.draw(scene.arrivals(), [(incident.fault, rate)])
     # At a load balancer, the hardest total outage to see is the one with no target left.
-    published = scene.publisher.requests(calls, no_targets=incident.rate == 1)
-    published |= scene.publisher.outside_probe(rate * (incident.fault != "slow"))
+    flow = replace(scene.flow(calls), has_no_targets=incident.rate == 1, unreachable=rate * (incident.fault != "slow"))
     bad = calls.failed + np.asarray(calls.counts.get("slow", 0))
-    return scene.conclude(published, [calls], {"Requests failing or slow (%)": share(bad, calls.requests)})
+    return scene.conclude(flow, {"Requests failing or slow (%)": share(bad, calls.requests)})

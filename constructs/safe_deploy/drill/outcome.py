@@ -18,6 +18,8 @@ class Notification:
     minute: Array
     count: Array
     obstacle: str | None = None
+    doubt: str | None = None
+    """Why it cannot be followed to a person. It then does not count as delivered."""
 
 
 @dataclass
@@ -60,10 +62,20 @@ class Outcome:
         """The mean number of requests that failed."""
         return float(self.failed.mean())
 
-    def first(self, *severities: str) -> Array:
-        """The minute at which a notification of these severities first arrives."""
-        minutes = [each.minute for each in self.notifications if each.severity in severities and not each.obstacle]
+    def first(self, *severities: str, or_in_doubt: bool = False) -> Array:
+        """The minute at which a notification of these severities first arrives, or with `or_in_doubt` might."""
+        minutes = [
+            each.minute
+            for each in self.notifications
+            if each.severity in severities and not each.obstacle and (or_in_doubt or not each.doubt)
+        ]
         return np.asarray(np.min([np.full(len(self.failed), np.inf), *minutes], axis=0))
+
+    @property
+    def median_run(self) -> int:
+        """The run in the middle, by when it was first dealt with."""
+        order = np.lexsort([self.first("ticket"), self.first("page"), self.rollback_minute])
+        return int(order[len(order) // 2])
 
 
 def chance(minutes: Array, within: float = np.inf) -> float:

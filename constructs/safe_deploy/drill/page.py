@@ -28,12 +28,12 @@ def render(report: Report) -> str:
 def _timeline(outcome: Outcome) -> dict[str, Any]:
     """The shapes for one run: the median, by when it was first dealt with."""
     events = {"rollback": outcome.rollback_minute, "page": outcome.first("page"), "ticket": outcome.first("ticket")}
-    run = np.lexsort(list(events.values())[::-1])[len(outcome.failed) // 2]
+    run = outcome.median_run
     marks = {name: float(minutes[run]) for name, minutes in events.items() if np.isfinite(minutes[run])}
     end = min(float(outcome.minutes[-1]), max(15, 3 * max(marks.values()))) if marks else float(outcome.minutes[-1])
     shown = int(np.searchsorted(outcome.minutes, end))
     xs = np.minimum(outcome.minutes[: shown + 1] / end, 1) * _WIDTH
-    levels = {name: curve[run, :shown] for name, curve in outcome.curves.items()}
+    levels = {name: curve[0, :shown] for name, curve in outcome.curves.items()}
     top = max(1.0, *(float(each.max()) for each in levels.values()))
     curves = []
     for name, values in levels.items():

@@ -3,12 +3,19 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from functools import cache
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from safe_deploy.drill.timeline import LONGEST_DELAY, Array, Timeline, running_total, total_at
+from safe_deploy.drill.timeline import LONGEST_DELAY, Array, Spots, Timeline, running_total
 from safe_deploy.template.values import UnresolvedError
+
+Kind = Literal["counts", "fine counts", "levels"]
+
+EXTRA_PERIODS = 2  # AWS's examples fetch five periods to evaluate three; the real number is not published
+
+_HIGH_RESOLUTION_DELAY = 20 / 60  # assumed: AWS publishes no figure
 
 
 @dataclass
@@ -21,22 +28,37 @@ class Windows:
     minutes: float
     depth: int
     on_time: bool = False
-    _positions: dict[tuple[str, float], Array] = field(default_factory=dict)
+    _positions: dict[tuple[str, float, Kind], Array] = field(default_factory=dict)
+    _spots: dict[tuple[str, float, Kind], Spots] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, int, int]:
         """The shape of a result."""
         return self.timeline.runs, len(self.times), self.depth
 
-    def positions(self, namespace: str, late: float = 0) -> Array:
+    def positions(self, namespace: str, late: float = 0, kind: Kind = "counts") -> Array:
         """The windows' bounds, cut off where the data has not arrived yet."""
-        if (namespace, late) not in self._positions:
+        if (namespace, late, kind) not in self._positions:
             bounds = self.ends[:, None] - self.minutes * np.arange(self.depth + 1)
-            delays = np.arange(LONGEST_DELAY + 1)[:, None, None] + late
-            table = self.timeline.position(np.minimum(bounds, self.times[:, None] - delays * (not self.on_time)))
+            delays = np.arange(LONGEST_DELAY + 1)[:, None, None] * float(not self.on_time)
+            if self.minutes < 1 and kind == "fine counts":
+                delays = 0 * delays + _HIGH_RESOLUTION_DELAY
+            elif self.minutes < 1:  # all of a minute's samples are stamped with its start
+                bounds = np.ceil(np.round(bounds, 6))
+            elif kind == "levels":  # a level stands, so however late it is reported, an alarm gets to see it
+                bounds = bounds - np.maximum(delays - EXTRA_PERIODS * self.minutes, 0)
+            arrived = self.times[:, None] - delays - late * (not self.on_time)
+            table = np.round(self.timeline.position(np.minimum(bounds, arrived)), 9)
             delay = self.timeline.delay(namespace)
-            self._positions[namespace, late] = table[delay[:1] if (delay == delay[0]).all() else delay]
-        return self._positions[namespace, late]
+            self._positions[namespace, late, kind] = table[delay[:1] if (delay == delay[0]).all() else delay]
+        return self._positions[namespace, late, kind]
+
+    def spots(self, namespace: str, late: float, kind: Kind) -> Spots:
+        """The same, ready to look up in running totals."""
+        if (namespace, late, kind) not in self._spots:
+            positions = self.positions(namespace, late, kind)
+            self._spots[namespace, late, kind] = Spots(positions, self.timeline.runs, len(self.timeline.edges))
+        return self._spots[namespace, late, kind]
 
 
 class Data(Protocol):
@@ -56,15 +78,18 @@ class Sample(NamedTuple):
 class Samples:
     """A metric whose samples take a few values, which makes every statistic exact."""
 
-    def __init__(self, samples: Sequence[Sample] = ()) -> None:
+    def __init__(self, samples: Sequence[Sample] = (), *, is_high_resolution: bool = False) -> None:
         self._samples = samples
+        self._kind: Kind = "fine counts" if is_high_resolution else "counts"
         self._totals: dict[tuple[float, ...], dict[float, Array]] = {}
 
     def statistic(self, stat: str, windows: Windows, namespace: str) -> Array:
         """`stat` over each window."""
 
+        by_weights = cache(lambda weights: self._total(weights, windows, namespace))
+
         def total(weight: Callable[[float], float]) -> Array:
-            return self._total(tuple(float(weight(each.value)) for each in self._samples), windows, namespace)
+            return by_weights(tuple(float(weight(each.value)) for each in self._samples))
 
         count = total(lambda _: 1)
         with np.errstate(all="ignore"):
@@ -91,7 +116,7 @@ class Samples:
             self._totals[weights] = {late: running_total(counts) for late, counts in by_lateness.items()}
         result = np.zeros(windows.shape)
         for late, totals in self._totals[weights].items():
-            at_bounds = total_at(totals, windows.positions(namespace, late))
+            at_bounds = windows.spots(namespace, late, self._kind).read(totals)
             result += at_bounds[..., :-1] - at_bounds[..., 1:]
         return result
 
@@ -116,7 +141,9 @@ class Level:
         """`stat` over each window."""
         if self._levels is None:
             self._levels = self._compute()
-        positions = np.broadcast_to(windows.positions(namespace), (*windows.shape[:2], windows.depth + 1))
+        positions = np.broadcast_to(
+            windows.positions(namespace, kind="levels"), (*windows.shape[:2], windows.depth + 1)
+        )
         minutes = -np.diff(np.interp(positions, np.arange(len(windows.timeline.edges)), windows.timeline.edges))
         first, end = positions[..., 1:].astype(np.intp), np.ceil(positions[..., :-1]).astype(np.intp)
         rows = np.arange(len(self._levels))[:, None, None]

@@ -1,13 +1,14 @@
-"""The standard incidents for each kind of target, and what should come of each."""
+"""The standard incidents, and what should come of each."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from safe_deploy.drill.incidents import Backlog, Fault, Incident, Outage, Release, Silence
-from safe_deploy.drill.targets import Target
-from safe_deploy.template import announcements, functions
-from safe_deploy.template.rollouts import ContainerRelease, FlagRelease
+from safe_deploy.drill.workloads.base import Signal, Workload
+from safe_deploy.drill.workloads.queues import Line
+from safe_deploy.model.drill_rules import DrillRule
+from safe_deploy.template.slos import TemplateSlo
 from safe_deploy_runtime import contract
 
 Expectation = Literal["rollback", "no rollback", "page", "page or ticket", "quiet"]
@@ -18,71 +19,73 @@ _DAY = 1440
 
 @dataclass(frozen=True)
 class Case:
-    """An incident. If nobody is told of it, `longer` is tried, since the alarm may simply be a patient one."""
+    """An incident, and the id under which a miss is acknowledged."""
 
     name: str
     incident: Incident
     expect: Expectation
+    rule: DrillRule
+    signal: Signal | None = None
+    """An alarm that watches for this sets out to catch it."""
+    is_subtle: bool = False
+    """Whether a sound alarm may miss it, since its owner chose a looser threshold."""
     longer: Incident | None = None
+    """What is tried if nobody is told, since the alarm may simply be a patient one."""
+    advice: str = ""
+    """Why it is missed, where only one thing could catch it."""
 
 
-def cases(target: Target) -> list[Case]:
-    """The standard incidents for `target`."""
-    return list({"release": _release, "slo": _slo, "queue": _queue}[target.kind](target))
+def new_code(path: Sequence[Workload]) -> Iterator[Case]:
+    """The incidents of a release of code, whose requests take `path`."""
+    returned = next(filter(None, (each.returned_failure() for each in path)), "")
+    yield Case("good release", Release(), "no rollback", "release-blocked")
+    yield Case("crashing release", Release(1, fault="crash"), "rollback", "rollback-missed", "crashes")
+    bug = "release with a 20% bug"
+    if returned:
+        yield Case(f"release {returned}", Release(1), "rollback", "returned-failures-unwatched", "failures")
+        yield Case(bug, Release(0.2), "rollback", "returned-failures-unwatched", "failures", is_subtle=True)
+    else:
+        yield Case(bug, Release(0.2, fault="crash"), "rollback", "rollback-missed", "crashes", is_subtle=True)
+    yield Case("slow release", Release(1, fault="slow"), "rollback", "rollback-missed", "slowness")
+    yield Case("hung release", Release(1, fault="hang"), "rollback", "rollback-missed", "crashes", is_subtle=True)
+    yield Case("import-broken release", Release(1, fault="import"), "rollback", "rollback-missed", "crashes")
+    shared = Release(outage=Outage(0.3, minutes=3, start=2))
+    yield Case("dependency outage in a canary", shared, "no rollback", "release-blocked")
+    yield Case("fix for a failing version", Release(old_rate=0.2), "no rollback", "release-blocked")
 
 
-def _release(target: Target) -> Iterator[Case]:
-    if isinstance(target.release, FlagRelease):
-        yield Case("good flag", Release(), "no rollback")
-        yield Case("flag fails every request", Release(1, fault="crash"), "rollback")
-        yield Case("flag with a 20% bug", Release(0.2, fault="crash"), "rollback")
-        return
-    wrapped = target.callee is not None and target.callee.slow_ms is not None
-    can_return_failures = wrapped or target.door or target.mapping
-    yield Case("good release", Release(), "no rollback")
-    yield Case("crashing release", Release(1, fault="crash"), "rollback")
-    if can_return_failures:
-        yield Case(
-            "release fails its records" if target.mapping else "release returns HTTP 500", Release(1), "rollback"
-        )
-    yield Case("release with a 20% bug", Release(0.2, fault="error" if can_return_failures else "crash"), "rollback")
-    yield Case("slow release", Release(1, fault="slow"), "rollback")
-    yield Case("hung release", Release(1, fault="hang"), "rollback")
-    yield Case("import-broken release", Release(1, fault="import"), "rollback")
-    yield Case("dependency outage in a canary", Release(outage=Outage(0.3, minutes=3, start=2)), "no rollback")
-    yield Case("fix for a failing version", Release(old_rate=0.2), "no rollback")
-    if isinstance(target.release, functions.AliasRelease) and announcements.freeze_below(target.release) is not None:
-        yield Case("release with the budget overspent", Release(budget_left=-0.1), "rollback")
-    if isinstance(target.release, ContainerRelease):
-        yield Case("bad release in an incident", Release(1, outage=Outage(0.3, start=-10)), "rollback")
-
-
-def _slo(target: Target) -> Iterator[Case]:
-    slo = target.slo
+def service(slo: TemplateSlo | None, signals: Collection[Signal], *, expects_traffic: bool) -> Iterator[Case]:
+    """The incidents of an SLO, or of an API that has only alarms. `signals` are those that something watches."""
     is_latency = slo is not None and any(metric.name in _TIMINGS for metric in slo.metrics)
     fault: Fault = "slow" if is_latency else "crash"
     what = "slowdown" if is_latency else "outage"
+    signal: Signal = "objective" if slo else "crashes"
     budget, minutes = (slo.budget, slo.minutes) if slo else (0.001, 30 * _DAY)
-    partial = min(0.1 * budget * minutes / 60, 0.75)  # a tenth of the budget an hour
-    yield Case("all is well", Outage(0), "quiet")
-    yield Case(
-        f"total {what}", Outage(fault=fault), "page", longer=Outage(minutes=360, fault=fault) if budget > 0.01 else None
-    )
-    yield Case(f"partial {what} ({partial:.1%})", Outage(partial, minutes=180, fault=fault), "page")
+    yield Case("all is well", Outage(0), "quiet", "outage-unnoticed")
+    longer = Outage(minutes=360, fault=fault) if budget > 0.01 else None
+    yield Case(f"total {what}", Outage(fault=fault), "page", "outage-unnoticed", signal, longer=longer)
+    rate = min(0.1 * budget * minutes / 60, 0.75)  # a tenth of the budget an hour
+    partial = Outage(rate, minutes=180, fault=fault)
+    yield Case(f"partial {what} ({rate:.1%})", partial, "page", "outage-unnoticed", signal, is_subtle=slo is None)
     if slo:
-        leak = min(budget * max(2, 0.2 * minutes / (3 * _DAY)), 0.75)  # a fifth of the budget in three days
-        yield Case(f"slow leak ({leak:.2%})", Outage(leak, minutes=3 * _DAY, fault=fault), "page or ticket")
-    if target.callee and target.callee.has_throttle_alarm and not is_latency:
-        yield Case("Lambda throttles half", Outage(0.5, minutes=30, fault="throttle"), "page or ticket")
-    if target.door and target.door.prober and not is_latency:
-        yield Case("users cannot reach it", Silence(10, unreachable=True), "page")
-    if target.rpm != 0:  # 0 declares silence normal
-        yield Case("traffic stops", Silence(60), "page or ticket", longer=Silence(8 * _DAY))
+        rate = min(budget * max(2, 0.2 * minutes / (3 * _DAY)), 0.75)  # a fifth of the budget in three days
+        leak = Outage(rate, minutes=3 * _DAY, fault=fault)
+        yield Case(f"slow leak ({rate:.2%})", leak, "page or ticket", "outage-unnoticed", signal, is_subtle=True)
+    if "throttles" in signals and not is_latency:
+        throttled = Outage(0.5, minutes=30, fault="throttle")
+        yield Case("Lambda throttles half", throttled, "page or ticket", "outage-unnoticed", "throttles")
+    if "reach" in signals and not is_latency:
+        yield Case("users cannot reach it", Silence(10, unreachable=True), "page", "outage-unnoticed", "reach")
+    if expects_traffic:
+        yield Case("traffic stops", Silence(60), "page or ticket", "no-traffic-unwatched", longer=Silence(8 * _DAY))
 
 
-def _queue(target: Target) -> Iterator[Case]:
-    yield Case("all is well", Backlog(), "quiet")
-    yield Case("poison message", Backlog(poison=1), "page or ticket")
-    yield Case("worker fails every message", Backlog(rate=1), "page or ticket")
-    urgency: Expectation = "page or ticket" if target.queue and target.queue.is_side else "page"
-    yield Case("stalled worker", Backlog(stalled=True), urgency, longer=Backlog(stalled=True, minutes=2 * _DAY))
+def queue(line: Line) -> Iterator[Case]:
+    """The incidents of a queue."""
+    yield Case("all is well", Backlog(), "quiet", "backlog-unwatched")
+    for name, incident in {"poison message": Backlog(poison=1), "worker fails every message": Backlog(rate=1)}.items():
+        # One dead letter may be under the threshold that its owner chose.
+        yield Case(name, incident, "page or ticket", "failure-queue-unwatched", "dead letters", bool(incident.poison))
+    urgency: Expectation = "page or ticket" if line.is_side else "page"
+    longer = Backlog(stalled=True, minutes=2 * _DAY)
+    yield Case("stalled worker", Backlog(stalled=True), urgency, "backlog-unwatched", "backlog", longer=longer)

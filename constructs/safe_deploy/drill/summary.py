@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from safe_deploy.drill.findings import Finding
+from safe_deploy.drill.judging import Result
 from safe_deploy.drill.outcome import chance, typical
-from safe_deploy.drill.verdicts import Report, Result, TargetReport
+from safe_deploy.drill.verdicts import Report, TargetReport
 from safe_deploy.template.stack import Resource
 
 
@@ -14,15 +16,34 @@ def summarize(report: Report) -> dict[str, Any]:
     """docs/drill.md describes each field."""
     results = [result for each in report.targets for result in each.results]
     unmodelled = {name: why for result in results for name, why in result.outcome.unmodelled.items()}
+
+    def listed(verdict: str) -> list[dict[str, Any]]:
+        return [_finding(each, report) for each in report.findings if each.verdict == verdict and not each.acknowledged]
+
+    in_incidents = [
+        {"name": name, "reason": why, "rule": "unchecked", "fails": False} for name, why in unmodelled.items()
+    ]
     return {
         "passed": not report.fails,
+        "strict": report.strict,
         "runs": report.settings.runs,
         "seed": report.settings.seed,
-        "targets": [_target(each) for each in report.targets],
-        "blind": [{"name": name, "reason": why} for name, why in report.blind.items()],
-        "not_modelled": [{"name": name, "reason": why} for name, why in (report.skipped | unmodelled).items()],
+        "targets": [_target(each, report.strict) for each in report.targets],
+        "blind": listed("blind"),
+        "absent": listed("absent"),
+        "not_modelled": listed("unchecked") + in_incidents,
+        "acknowledged": [
+            _finding(each, report) | {"acknowledged": each.acknowledged}
+            for each in report.findings
+            if each.acknowledged
+        ],
         "development": [{"name": each.title, **_place(each)} for each in report.development],
     }
+
+
+def _finding(finding: Finding, report: Report) -> dict[str, Any]:
+    fails = finding.fails(report.strict)
+    return {"name": finding.resource.title, "reason": finding.reason, "rule": finding.rule, "fails": fails}
 
 
 def _place(resource: Resource) -> dict[str, str]:
@@ -30,20 +51,21 @@ def _place(resource: Resource) -> dict[str, str]:
     return {"stack": resource.stack.root.name, "resource": resource.address}
 
 
-def _target(report: TargetReport) -> dict[str, Any]:
+def _target(report: TargetReport, strict: bool) -> dict[str, Any]:
     target = report.target
     return {
         "kind": target.kind,
         "name": target.name,
         **_place(target.resource),
         "rpm": float(f"{report.rpm:.4g}"),
+        "ours": target.model.is_ours,
         "traffic": report.traffic_source,
-        "incidents": [_incident(result, target.kind) for result in report.results],
+        "incidents": [_incident(result, report, strict) for result in report.results],
         "notes": list(dict.fromkeys(note for result in report.results for note in result.outcome.notes)),
     }
 
 
-def _incident(result: Result, kind: str) -> dict[str, Any]:
+def _incident(result: Result, report: TargetReport, strict: bool) -> dict[str, Any]:
     outcome = result.outcome
     notified = [
         {
@@ -54,6 +76,7 @@ def _incident(result: Result, kind: str) -> dict[str, Any]:
             "minutes": typical(each.minute),
             "times": round(float(each.count[each.count > 0].mean()), 1),
             "undelivered": each.obstacle,
+            "unchecked": each.doubt,
         }
         for each in outcome.notifications
     ]
@@ -63,8 +86,11 @@ def _incident(result: Result, kind: str) -> dict[str, Any]:
         "expected": result.case.expect,
         "verdict": result.verdict,
         "advice": result.advice,
+        "rule": result.rule,
+        "acknowledged": report.acknowledged(result),
+        "fails": report.fails(result, strict),
         "lasts_minutes": float(outcome.minutes[-1]),
-        "rollback_chance": outcome.rolled_back() if kind == "release" else None,
+        "rollback_chance": outcome.rolled_back() if report.target.kind == "release" else None,
         "rollback_minutes": typical(outcome.rollback_minute),
         "requests_failed": round(outcome.requests_failed, 1),
         "budget_spent": None if outcome.budget_spent is None else round(float(outcome.budget_spent.mean()), 5),

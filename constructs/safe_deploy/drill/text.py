@@ -3,10 +3,23 @@
 from collections import Counter
 from typing import Any
 
+from safe_deploy.drill.judging import CALM
 from safe_deploy.text.terminal import columns
 
 HEADINGS = ("Incident", "Verdict", "Rolled back", "Failed", "Budget", "Notified")
 
+_OPEN = ("absent", "unchecked")
+_NAMED = 3  # the rest are left to the JSON
+_LACKING = {
+    "backlog-unwatched": "no alarm pages for a stalled worker",
+    "failure-queue-unwatched": "no alarm tells of each message that fails",
+    "no-canary": "all traffic moves at once",
+    "no-rollback-alarms": "the release reads no alarm",
+    "no-traffic-unwatched": "no alarm tells when traffic stops",
+    "outage-unnoticed": "no alarm pages for some outages",
+    "returned-failures-unwatched": "no alarm rolls back some failures that the handler returns",
+    "rollback-missed": "no alarm rolls back some bad releases, such as a slow or a hung one",
+}
 _RARE = 0.02  # a notification this unlikely is left to the JSON
 
 
@@ -33,7 +46,7 @@ def cells(incident: dict[str, Any]) -> tuple[str, ...]:
     when = "" if minutes is None else f" in {span(minutes)}" if minutes else " at the start"
     return (
         incident["name"],
-        incident["verdict"].upper() if incident["verdict"] in ("blind", "blocked") else incident["verdict"],
+        incident["verdict"].upper() if incident["fails"] else incident["verdict"],
         "-" if chance is None else _percent(chance) + when,
         f"{incident['requests_failed']:,.0f}",
         "-" if spent is None else f"{spent:.1%}",
@@ -43,7 +56,9 @@ def cells(incident: dict[str, Any]) -> tuple[str, ...]:
 
 def remarks(incident: dict[str, Any]) -> list[str]:
     """What the cells leave unsaid."""
-    found = [incident["advice"]]
+    found = [incident["advice"] + (f" [{incident['rule']}]" if incident["fails"] else "")]
+    if incident["acknowledged"]:
+        found.append(f"Acknowledged: {incident['acknowledged']}")
     if incident.get("drain_minutes", 0) != 0:
         drain = incident["drain_minutes"]
         found.append(
@@ -75,30 +90,69 @@ def conclusion(summary: dict[str, Any]) -> str:
     """The count of each verdict."""
     if is_only_development(summary):
         return "This is a development stage. It has no canary, alarm or SLO on purpose, so nothing was drilled."
-    verdicts = Counter(incident["verdict"] for target in summary["targets"] for incident in target["incidents"])
-    counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common()) or "none"
-    ending = (
-        "No protection is blind."
-        if summary["passed"]
-        else "FAILED: a protection is blind, blocks every release, or could not be checked."
-    )
+    incidents = [incident for target in summary["targets"] for incident in target["incidents"]]
+    verdicts = Counter("acknowledged" if each["acknowledged"] else each["verdict"] for each in incidents)
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
+    start = f"{len(incidents)} incidents, with {summary['runs']} runs each: {counts}."
+    if not incidents:
+        start = "Nothing to drill: there is no release, SLO, alarmed API or queue that the drill can model."
+    is_open = summary["absent"] or summary["not_modelled"] or verdicts["absent"] or verdicts["unchecked"]
+    if not summary["passed"]:
+        is_broken = summary["blind"] or verdicts["blind"] or verdicts["blocked"]
+        ending = "FAILED: a protection is " + ("blind, or blocks every release." if is_broken else "not proved.")
+    elif is_open and not summary["strict"]:
+        ending = "Nothing was found broken. What is absent or unchecked is not proved, and fails under --strict."
+    elif verdicts["acknowledged"] or summary["acknowledged"]:
+        ending = "Nothing fails but what is acknowledged."
+    else:
+        ending = "No protection is blind." if incidents else ""
     if summary["development"]:
         ending += " The development stage was not drilled."
-    return f"{verdicts.total()} incidents, with {summary['runs']} runs each: {counts}. {ending}"
+    return f"{start} {ending}".strip()
 
 
 def render(summary: dict[str, Any]) -> list[str]:
-    """The report's lines."""
+    """The report's lines. What a hand-written target lacks is told in a few at the end, not in its table."""
     lines = []
     for target in summary["targets"]:
-        table = [f"  {line}" for line in columns([HEADINGS, *map(cells, target["incidents"])])]
+        shown = [each for each in target["incidents"] if target["ours"] or each["verdict"] not in _OPEN]
+        if all(each["verdict"] == "ok" and each["expected"] in CALM for each in shown):
+            continue
+        table = [f"  {line}" for line in columns([HEADINGS, *map(cells, shown)])]
         lines += [heading(target), table[0]]
-        for row, incident in zip(table[1:], target["incidents"], strict=True):
+        for row, incident in zip(table[1:], shown, strict=True):
             lines += [row, *(f"    {remark}" for remark in remarks(incident))]
         lines += [*(f"  Note: {note}" for note in target["notes"]), ""]
-    for title, key in (("BLIND", "blind"), ("Not modelled", "not_modelled")):
-        lines += [f"{title}: {each['name']}: {each['reason']}." for each in summary[key]]
-    return [*lines, *development(summary), conclusion(summary)]
+    lines += [f"BLIND: {each['name']}: {each['reason']}. [{each['rule']}]" for each in summary["blind"]]
+    return [*lines, *_open_questions(summary), *development(summary), conclusion(summary)]
+
+
+def _open_questions(summary: dict[str, Any]) -> list[str]:
+    """One line for each cause of what is absent, unchecked or acknowledged, with the names that share it."""
+    groups: dict[tuple[str, str], list[str]] = {}
+
+    def add(verdict: str, entry: dict[str, Any], reason: str, name: str) -> None:
+        title = verdict.upper() if entry["fails"] else verdict.capitalize()
+        groups.setdefault((title, f"{reason.removesuffix('.')} [{entry['rule']}]"), []).append(name)
+
+    for target in (each for each in summary["targets"] if not each["ours"]):
+        for each in target["incidents"]:
+            if each["verdict"] in _OPEN and each["acknowledged"]:
+                add("acknowledged", each, each["acknowledged"], target["name"])
+            elif each["verdict"] == "absent":
+                add("absent", each, _LACKING.get(each["rule"], each["advice"]), target["name"])
+            elif each["verdict"] == "unchecked" and each["expected"] not in CALM:
+                add("unchecked", each, each["advice"][0].lower() + each["advice"][1:], target["name"])
+    for verdict, key in (("absent", "absent"), ("unchecked", "not_modelled"), ("acknowledged", "acknowledged")):
+        for each in summary[key]:
+            add(verdict, each, each.get("acknowledged") or each["reason"], each["name"])
+    ordered = sorted(groups, key=lambda key: key[0].lower() != "absent")
+    return [f"{title}: {_some(groups[title, reason])}: {reason}" for title, reason in ordered]
+
+
+def _some(names: list[str]) -> str:
+    names = list(dict.fromkeys(names))
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
 
 
 def _notified(incident: dict[str, Any]) -> list[str]:
@@ -110,10 +164,14 @@ def _notified(incident: dict[str, Any]) -> list[str]:
     return [
         f"{each['severity']} in {span(each['minutes'])}"
         + ("" if each["chance"] > 0.99 else f" ({_percent(each['chance'])})")
-        + f" {'NOT DELIVERED by' if each['undelivered'] else 'to'} {'/'.join(each['topic'].split('/')[-2:])}"
+        + f" {_delivery(each)} {'/'.join(each['topic'].split('/')[-2:])}"
         + f", by {'/'.join(each['alarm'].split('/')[-2:])}"
         for each in by_topic.values()
     ]
+
+
+def _delivery(notified: dict[str, Any]) -> str:
+    return "NOT DELIVERED by" if notified["undelivered"] else "not followed past" if notified["unchecked"] else "to"
 
 
 def _percent(chance: float) -> str:

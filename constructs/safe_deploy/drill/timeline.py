@@ -22,12 +22,22 @@ class Timeline:
     """Bins of time from weeks before the incident to its `horizon`. Alarms are evaluated where each bin ends."""
 
     def __init__(
-        self, horizon: float, runs: int, seed: int, delay: Delay = None, *, every_minute: bool = False
+        self,
+        horizon: float,
+        runs: int,
+        seed: int,
+        delay: Delay = None,
+        *,
+        every_minute: bool = False,
+        every_ten_seconds: bool = False,
     ) -> None:
-        ahead = [0]
-        while ahead[-1] < horizon:
-            ahead.append(ahead[-1] + (1 if every_minute else next(step for end, step in _STEPS if ahead[-1] < end)))
-        self.edges = np.array([*_HISTORY, *ahead], dtype=float)
+        """`every_minute` keeps the bins from growing, and `every_ten_seconds` splits those of the first hour."""
+        minutes = [0]
+        while minutes[-1] < horizon:
+            step = 1 if every_minute else next(step for end, step in _STEPS if minutes[-1] < end)
+            minutes.append(minutes[-1] + step)
+        finer = np.arange(6 * min(minutes[-1], 60)) / 6 if every_ten_seconds else []
+        self.edges = np.unique(np.array([*_HISTORY, *minutes, *finer], dtype=float))
         self.starts, self.widths = self.edges[:-1], np.diff(self.edges)
         self.zero = len(_HISTORY)
         """The index of the edge at minute 0, and of the incident's first bin."""
@@ -63,9 +73,24 @@ def running_total(counts: Array) -> Array:
     return totals
 
 
+class Spots:
+    """Fractional `positions` among so many `edges`, whose first axis is the runs or 1."""
+
+    def __init__(self, positions: Array, runs: int, edges: int) -> None:
+        left = positions.astype(np.intp)
+        self._flat = left + (np.arange(runs) * edges).reshape(-1, *[1] * (positions.ndim - 1))
+        fractions = np.broadcast_to(positions - left, self._flat.shape).ravel()
+        self._inside = np.flatnonzero(fractions)  # most lie on an edge, and need no more than a look-up
+        self._fractions, self._left = fractions[self._inside], self._flat.ravel()[self._inside]
+
+    def read(self, totals: Array) -> Array:
+        """Running totals at these spots. A bin's events are evenly spread."""
+        found = totals.take(self._flat)
+        before = totals.take(self._left)
+        found.ravel()[self._inside] = before + np.rint((totals.take(self._left + 1) - before) * self._fractions)
+        return np.asarray(found)
+
+
 def total_at(totals: Array, positions: Array) -> Array:
-    """Running totals at fractional `positions`, whose first axis is the runs or 1. A bin's events are evenly spread."""
-    left = np.minimum(positions.astype(np.intp), totals.shape[1] - 2)
-    flat = left + (np.arange(len(totals)) * totals.shape[1]).reshape(-1, *[1] * (positions.ndim - 1))
-    before = totals.take(flat)
-    return np.asarray(before + np.rint((totals.take(flat + 1) - before) * (positions - left)))
+    """Running totals at fractional `positions`, whose first axis is the runs or 1."""
+    return Spots(positions, *totals.shape).read(totals)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from safe_deploy.template import functions
 from safe_deploy.template.alarms import Alarm, find_alarm
 from safe_deploy.template.functions import Shift
 from safe_deploy.template.graph import Graph
@@ -71,7 +70,6 @@ class FlagRelease:
 
     graph: Graph
     deployment: Resource
-    rolls_back = True
 
     def _part(self, kind: str) -> Resource:
         found = self.graph.find(f"AppConfig::{kind}", self.deployment[f"{kind}Id"].symbol, self.deployment)
@@ -99,6 +97,3 @@ class FlagRelease:
         """The environment's monitors, by ARN. None is one outside the templates."""
         arns = [each["AlarmArn"].symbol for each in self._part("Environment")["Monitors"]]
         return {arn: find_alarm(self.graph, arn, self.deployment) for arn in arns}
-
-
-AnyRelease = functions.AliasRelease | ContainerRelease | FlagRelease

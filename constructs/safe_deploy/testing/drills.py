@@ -28,9 +28,11 @@ class Drill:
         runs: How often each incident is simulated.
         seed: Seeds the simulation.
         delay: The minutes by which metrics are late, for all or by namespace. By default each run draws 0 to 3.
-        handler_ms: How long a healthy request takes.
+        handler_ms: How long a queue's worker takes for a message.
         background: The share of requests that fail anyway. By default a tenth of the error budget.
         cluster: How many of those come together, on average.
+        strict: Whether `assert_protected` also fails for what is absent or unchecked in hand-written resources.
+        processes: The most that `assert_protected` starts. With more than one, the main module must be safe to import.
     """
 
     def __init__(
@@ -45,6 +47,8 @@ class Drill:
         handler_ms: float = 100,
         background: float | None = None,
         cluster: float = 1,
+        strict: bool = False,
+        processes: int = 1,
     ) -> None:
         source = template.to_json() if hasattr(template, "to_json") else template
         if not isinstance(source, str | Path | Mapping):
@@ -54,6 +58,7 @@ class Drill:
         self._settings = Settings(runs, seed, delay, handler_ms, background, cluster)
         self._traffic = read_traffic(traffic) if traffic else None if rpm is None else Traffic.steady(rpm)
         self._graph = load(source)
+        self._strict, self._processes = strict, processes
 
     def run(self, incident: Incident, target: str = "", *, allow_unmodelled: bool = False) -> Outcome:
         """Run `incident` on the target whose construct path or logical id contains `target`.
@@ -61,16 +66,16 @@ class Drill:
         If an alarm that could change the outcome cannot be modelled, this fails, unless `allow_unmodelled`.
         """
         found = self._find(engine.kind_for(incident), target)
-        traffic = self._traffic or Traffic.steady(engine.declared_traffic(self._graph, found) or engine.ASSUMED_RPM)
-        outcome = engine.simulate(self._graph, found, incident, traffic, self._settings)
+        outcome = engine.simulate(found.model, incident, self._traffic or found.traffic, self._settings)
         if outcome.unmodelled and not allow_unmodelled:
             reasons = "; ".join(f"{name}: {why}" for name, why in outcome.unmodelled.items())
             raise AssertionError(f"Not modelled: {reasons}. Pass allow_unmodelled=True to take these as never firing.")
         return outcome
 
-    def assert_protected(self) -> None:
+    def assert_protected(self, *, strict: bool | None = None) -> None:
         """Run the standard incidents, as `safe-deploy drill` does, and fail with its report where that would."""
-        report = verdicts.drill(self._graph, self._traffic, self._settings)
+        strict = self._strict if strict is None else strict
+        report = verdicts.drill(self._graph, self._traffic, self._settings, strict=strict, processes=self._processes)
         if report.fails:
             raise AssertionError("\n".join(text.render(summarize(report))))
 
@@ -80,7 +85,7 @@ class Drill:
         plain = wanted.replace("/", "")  # without the CLI, a template has only logical ids
         matches = [each for each in of_kind if plain in each.name.replace("/", "") or plain in each.resource.id]
         if len(matches) != 1:
-            unusable = "".join(f" {name} cannot be modelled: {why}." for name, why in skipped.items())
+            unusable = "".join(f" {each.resource.title} is {each.verdict}: {each.reason}." for each in skipped)
             if development_resources(self._graph):
                 unusable += " A development stage has nothing to prove, so it offers none."
             choices = ", ".join(each.name for each in matches or of_kind) or "none"

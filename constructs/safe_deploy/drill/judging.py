@@ -1,0 +1,204 @@
+"""Run the standard incidents on one model, and judge each outcome."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from safe_deploy.drill import engine
+from safe_deploy.drill.incidents import Backlog, Incident, Outage, Release
+from safe_deploy.drill.model import Model
+from safe_deploy.drill.outcome import Outcome, chance, typical
+from safe_deploy.drill.rollouts.base import Plan
+from safe_deploy.drill.scene import ASSUMED_HANDLER_MS, Settings
+from safe_deploy.drill.standard import Case, Expectation
+from safe_deploy.drill.traffic import Traffic
+from safe_deploy.model.drill_rules import DrillRule
+
+Verdict = Literal["ok", "thin", "weak", "noisy", "absent", "unchecked", "blocked", "blind"]
+
+CALM = ("no rollback", "quiet")
+
+_RELIABLE = 0.9
+_PATIENCE_MINUTES = 180  # for word of a queue that gets no work done
+_ENOUGH_FAILURES = 20  # with this many to see, missing a total failure is the alarm's fault and not the traffic's
+_AMPLE_RPM = 60_000
+_WEAK = (
+    "It is missed at times. If --delay 1 passes, the cause is the drill's cautious assumption that metrics three "
+    "minutes "
+    "late fall outside a one-minute alarm's range; more evaluation periods, as in 1 of 3, cover that."
+)
+
+
+@dataclass(frozen=True)
+class Result:
+    """One incident's outcome and verdict. `advice` explains any verdict but ok.
+
+    The outcome's curves are those of its median run alone.
+    """
+
+    case: Case
+    outcome: Outcome
+    verdict: Verdict
+    advice: str = ""
+    cause: DrillRule | None = None
+
+    @property
+    def rule(self) -> DrillRule:
+        """The id under which its verdict is acknowledged."""
+        return "unchecked" if self.verdict == "unchecked" else self.cause or self.case.rule
+
+
+def judge(model: Model, traffic: Traffic, settings: Settings) -> list[Result]:
+    """A result for each of the model's incidents."""
+    results = []
+    for case in model.cases:
+        result = _judge(model, case, traffic, settings)
+        run = result.outcome.median_run
+        result.outcome.curves = {name: curve[[run]] for name, curve in result.outcome.curves.items()}
+        results.append(result)
+    return results
+
+
+def _success(outcome: Outcome, expect: Expectation, *, or_in_doubt: bool = False) -> float:
+    if expect == "rollback":
+        return outcome.rolled_back()
+    if expect == "no rollback":
+        return 1 - chance(outcome.rollback_minute if outcome.stop_minute is None else outcome.stop_minute)
+    if expect == "quiet":
+        return 0 if outcome.already_firing else 1 - chance(outcome.first("page", "ticket", or_in_doubt=True))
+    return chance(outcome.first(*expect.split(" or "), or_in_doubt=or_in_doubt))
+
+
+def _judge(model: Model, case: Case, traffic: Traffic, settings: Settings) -> Result:
+    # An alarm that background failures trip has caught nothing, so a bad release is drilled without them.
+    spotless = replace(settings, background=0)
+
+    def run(factor: float = 1, settings: Settings = spotless if case.expect == "rollback" else settings) -> Outcome:
+        return engine.simulate(model, case.incident, traffic.times(factor), settings)
+
+    outcome = run()
+    success, hope = _success(outcome, case.expect), _success(outcome, case.expect, or_in_doubt=True)
+    if case.longer and hope < _RELIABLE and model.watchers:
+        return _judge(model, replace(case, incident=case.longer, longer=None), traffic, settings)
+    if success >= _RELIABLE:
+        return _untried(case, outcome, settings) or _passed(case, outcome)
+    if case.expect == "quiet":
+        names = outcome.already_firing or [each.alarm for each in outcome.notifications]
+        return Result(case, outcome, "noisy", f"{', '.join(dict.fromkeys(names))} fires while nothing is wrong.")
+    if case.expect == "no rollback":
+        if case.incident == Release() and _success(run(settings=spotless), case.expect) < 0.5:
+            advice = "Even a faultless release is stopped, so its other rollbacks prove nothing."
+            return Result(case, outcome, "blocked", advice)
+        return Result(case, outcome, "noisy", "A version that is not at fault is stopped.")
+    if hope > success and hope >= 0.5:
+        doubted = next(each for each in outcome.notifications if each.doubt and each.severity in case.expect)
+        advice = f"An alarm fires, but delivery through {doubted.topic} cannot be followed: {doubted.doubt}."
+        return Result(case, outcome, "unchecked", advice)
+    if (
+        (model.is_ours or _is_aimed_at(model, case))
+        and _may_lack_evidence(model, case.incident, traffic)
+        and (factor := _traffic_needed(lambda factor: _success(run(factor), case.expect), traffic))
+    ):
+        return Result(case, outcome, "thin", _thin_advice(model, traffic, factor))
+    if success >= 0.5:
+        return Result(case, outcome, "weak", _WEAK)
+    return _unchecked(case, outcome) or _missed(model, case, outcome)
+
+
+def _is_aimed_at(model: Model, case: Case) -> bool:
+    """Whether an alarm sets out to catch the incident, and to respond as expected."""
+    return any((case.signal, response) in model.aims for response in case.expect.split(" or "))
+
+
+def _missed(model: Model, case: Case, outcome: Outcome) -> Result:
+    """Blind where a protection exists for the incident, and otherwise absent."""
+    exists = _is_aimed_at(model, case) and not case.is_subtle
+    missing = {"rollback": "a rollback", "page": "a page"}.get(case.expect, "a page or a ticket")
+    advice, cause = case.advice or f"Most runs end without {missing}. safe-deploy review may say why.", None
+    if model.rollout:
+        exists, why, cause = _release_fault(model.rollout.plan, case, outcome, exists)
+        advice = why or advice
+    elif stopped := next((each for each in outcome.notifications if each.obstacle), None):
+        exists, cause = True, "notification-undelivered"
+        advice = f"{stopped.alarm} fires, but {stopped.topic} tells nobody: {stopped.obstacle}."
+    elif case.expect == "page" and chance(outcome.first("ticket", or_in_doubt=True)) >= _RELIABLE:
+        advice = "Only a ticket is opened. If that topic does page, give it Metadata: {SafeDeploy: {Severity: page}}."
+    if exists or model.is_ours:
+        return Result(case, outcome, "blind", advice, cause)
+    return Result(case, outcome, "absent", "No alarm sets out to catch this.", cause)
+
+
+def _release_fault(plan: Plan, case: Case, outcome: Outcome, is_aimed: bool) -> tuple[bool, str, DrillRule | None]:
+    """Whether the release has a protection for the incident, and what is wrong with the release as a whole."""
+    if not plan.guards:
+        exists = plan.is_switched_off and case.signal == "crashes" and not case.is_subtle
+        return exists, "The deployment reads no alarm.", "no-rollback-alarms"
+    if not plan.watched_minutes:
+        return False, "All traffic moves at once, so alarms have no time.", "no-canary"
+    if not plan.rolls_back and outcome.stop_minute is not None and chance(outcome.stop_minute) >= 0.5:
+        return True, "An alarm stops it, and the traffic stays where it is.", "no-automatic-rollback"
+    return is_aimed or bool(case.advice), "", None
+
+
+def _passed(case: Case, outcome: Outcome) -> Result:
+    no_work_done = isinstance(case.incident, Backlog) and (case.expect == "page" or case.incident.rate)
+    if no_work_done and (typical(outcome.first(*case.expect.split(" or "))) or 0) > _PATIENCE_MINUTES:
+        return Result(case, outcome, "weak", "Word comes only after hours. Lower the age that alarms, or the attempts.")
+    return (_unchecked(case, outcome) if case.expect in CALM else None) or Result(case, outcome, "ok")
+
+
+def _untried(case: Case, outcome: Outcome, settings: Settings) -> Result | None:
+    if not (lost := float(np.median(outcome.figures.get("untried", 0)))):
+        return None
+    advice = (
+        f"At {settings.handler_ms:g} ms a message, a full batch outlasts the worker's timeout. As the backlog drains, "
+        f"about {lost:,.0f} healthy messages use up their receives and are dead-lettered unhandled. Lower the batch "
+        "size, or raise the timeout."
+    )
+    return Result(
+        case,
+        outcome,
+        "weak" if settings.handler_ms == ASSUMED_HANDLER_MS else "blind",
+        advice,
+        "batch-outlasts-timeout",
+    )
+
+
+def _unchecked(case: Case, outcome: Outcome) -> Result | None:
+    advice = f"It depends on {', '.join(outcome.unmodelled)}, which could not be modelled."
+    return Result(case, outcome, "unchecked", advice) if outcome.unmodelled else None
+
+
+def _may_lack_evidence(model: Model, incident: Incident, traffic: Traffic) -> bool:
+    """Whether the incident is subtle, or is total but often touches few requests."""
+    quiet_rpm = min(traffic.rpm, float(np.quantile(traffic.rates(), 1 - _RELIABLE)))
+    if isinstance(incident, Release) and model.rollout:
+        shift = model.rollout.plan.shift
+        return incident.rate < 1 or quiet_rpm * shift.length * shift.percent / 100 < _ENOUGH_FAILURES
+    if isinstance(incident, Outage):
+        return incident.rate < 1 or quiet_rpm * incident.minutes < _ENOUGH_FAILURES
+    return isinstance(incident, Backlog) and not incident.poison and quiet_rpm * incident.minutes < _ENOUGH_FAILURES
+
+
+def _traffic_needed(success_at: Callable[[float], float], traffic: Traffic) -> float | None:
+    """The power of two by which traffic must grow for the protection to be reliable, if any will do."""
+    low, high = 0, max(1, int(np.ceil(np.log2(_AMPLE_RPM / traffic.rpm))))
+    if success_at(2.0**high) < _RELIABLE:
+        return None
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if success_at(2.0**middle) >= _RELIABLE else (middle, high)
+    return 2.0**high
+
+
+def _thin_advice(model: Model, traffic: Traffic, factor: float) -> str:
+    needed = f"Traffic is too thin to judge this: it takes about {math.ceil(traffic.rpm * factor):,} requests a minute."
+    if model.rollout:
+        return (
+            f"{needed} Give the canary {factor:g} times the requests: a longer or larger rollout, or synthetic "
+            "traffic. Smoke events catch gross faults."
+        )
+    return f"{needed} Add synthetic traffic, or loosen the objective."

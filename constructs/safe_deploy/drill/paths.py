@@ -1,0 +1,174 @@
+"""Follow requests through a template: the workloads that they pass, and each one's share of them."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from safe_deploy.drill.flow import Portion
+from safe_deploy.drill.workloads.base import Workload
+from safe_deploy.drill.workloads.counters import OwnCounters
+from safe_deploy.drill.workloads.doors import ApiRoutes, Balancer, OutsideProbe, View
+from safe_deploy.drill.workloads.functions import FunctionCalls, FunctionUrl
+from safe_deploy.drill.workloads.queues import QueueWork
+from safe_deploy.template import apis, functions, routes
+from safe_deploy.template.functions import Trigger
+from safe_deploy.template.graph import Graph, index
+from safe_deploy.template.queues import Queue
+from safe_deploy.template.routes import Dimensions, Route, Split
+from safe_deploy.template.slos import TemplateSlo
+from safe_deploy.template.stack import Resource
+from safe_deploy.template.values import UnresolvedError
+from safe_deploy_runtime import contract
+
+_DOOR_TYPES = {"ApiName": apis.REST, "ApiId": apis.HTTP, "LoadBalancer": apis.BALANCER}
+
+_Versions = Literal["every", "newest", "older"]
+
+
+@dataclass(frozen=True)
+class Path:
+    """What an incident's requests pass, and the healthy `neighbours` that share a door with them."""
+
+    workloads: tuple[Workload, ...]
+    neighbours: tuple[Workload, ...] = ()
+    rpm: float | None = None
+    """What the routes declare."""
+    notes: tuple[str, ...] = ()
+
+
+def called(graph: Graph, function: Resource, qualifier: str, operation: str = "") -> FunctionCalls:
+    """A function, as its callers reach it."""
+    aliases = graph.referrers("Lambda::Alias", "FunctionName", function)
+    version = next((each["FunctionVersion"].symbol for each in aliases if each["Name"].symbol == qualifier), "")
+    return FunctionCalls.read(function, qualifier, version, operation=operation)
+
+
+def from_trigger(graph: Graph, trigger: Trigger, function: FunctionCalls) -> Path:
+    """The calls that one trigger sends."""
+    if trigger.kind == "queue":
+        queue = Queue(graph, trigger.source) if trigger.source else None
+        return Path((QueueWork.in_a_release(queue, trigger.resource), function))
+    if trigger.kind == "url":
+        return Path((FunctionUrl(function.by_lambda), function))
+    if trigger.source is None:
+        return Path((function,))
+    split = routes.split(graph, trigger.source)
+    chosen = [
+        each for each in split.weights if (each.function, each.qualifier) == (trigger.function, trigger.qualifier)
+    ]
+    if split.weights and not chosen:
+        raise UnresolvedError(f"no route of {trigger.source.title} leads to it")
+    path = _through(graph, trigger.source, split, chosen)
+    return replace(path, workloads=(*path.workloads, function))
+
+
+def to_containers(graph: Graph, newest: Resource, older: Resource) -> Path:
+    """A container service's requests, with each version in its own target group."""
+    balancer = functions.balancer_of(graph, newest)
+    split = routes.split(graph, balancer)
+    chosen = [each for each in split.weights if newest in each.groups]
+    return _through(graph, balancer, split, chosen, {newest.name: "newest", older.name: "older"})
+
+
+def through_door(graph: Graph, door: Resource, sets: list[Dimensions] | None = None) -> Path:
+    """The requests that are counted in `sets`, or else all of the door's, on to the functions behind them."""
+    split = routes.split(graph, door)
+    chosen = [each for each in split.weights if not sets or any(map(each.is_counted_in, sets))]
+    if split.weights and not chosen:
+        raise UnresolvedError(f"it reads the metrics of a route that {door.title} does not have in the templates")
+    path = _through(graph, door, split, chosen, extra=sets or [])
+    behind: list[Workload] = []
+    for (function, qualifier), served in index(split.weights, lambda each: [(each.function, each.qualifier)]).items():
+        portion = _portion(split, chosen, served)
+        if function and portion.own:
+            behind.append(replace(called(graph, function, qualifier), portion=portion))
+    if len(chosen) == len(split.weights):  # which route a probe takes is not known
+        behind += [
+            OutsideProbe(frozenset([("FunctionName", each.name)]))
+            for each in functions.probers(graph, "from_outside")
+            if functions.variable(each, "PROBE_URL").symbol.startswith(f"https://{door.name}.")
+        ]
+    return replace(path, workloads=(*path.workloads, *behind))
+
+
+def of_slo(graph: Graph, slo: TemplateSlo) -> Path:
+    """The requests that an SLO counts."""
+    if not slo.metrics:
+        raise UnresolvedError("an SLO on a service that Application Signals discovers is not modelled")
+    if slo.goal <= 1:
+        raise UnresolvedError(f"its goal of {slo.goal:g} is read as a percentage")
+    first = slo.metrics[0]
+    named = dict(first.dimensions)
+    if first.namespace in ("AWS/ApiGateway", "AWS/ApplicationELB") and (keys := named.keys() & _DOOR_TYPES):
+        sets = list(dict.fromkeys(each.dimensions for each in slo.metrics))
+        if door := apis.find_door(graph, first.dimensions, slo.resource):
+            key = apis.key_dimension(door)
+            sets = [each for each in sets if key in each]
+            # A balancer counts its own errors only as a whole, even for an SLO on one target group.
+            return through_door(graph, door, [each for each in sets if routes.names_a_route(each)] or sets)
+        return Path((_door(_DOOR_TYPES[min(keys)], [View(tuple(sets), Portion())], has_functions=False),))
+    if first.namespace in ("AWS/Lambda", contract.NAMESPACE) and "FunctionName" in named:
+        function = functions.find_function(graph, named["FunctionName"], slo.resource)
+        by_default = contract.ALIAS if first.namespace == contract.NAMESPACE else ""
+        qualifier = named.get("Resource", "").partition(":")[2] or by_default
+        calls = (
+            called(graph, function, qualifier, named.get("Operation", ""))
+            if function
+            else FunctionCalls.named(named["FunctionName"], qualifier)
+        )
+        return Path((FunctionUrl(calls.by_lambda), calls) if first.name.startswith("Url") else (calls,))
+    return Path((OwnCounters(tuple(sorted(slo.roles.items(), key=lambda each: each[1]))),))
+
+
+def _through(
+    graph: Graph,
+    door: Resource,
+    split: Split,
+    chosen: list[Route],
+    versions: dict[str, _Versions] | None = None,
+    extra: list[Dimensions] | None = None,
+) -> Path:
+    """The door alone, when the incident is on the `chosen` routes. `versions` are by target group."""
+    views: dict[tuple[Portion, _Versions], list[Dimensions]] = {}
+    for dimensions in dict.fromkeys([*routes.dimension_sets(graph, door), *(extra or [])]):
+        if split.weights:
+            portion = _portion(split, chosen, [each for each in split.weights if each.is_counted_in(dimensions)])
+        elif not routes.names_a_route(dimensions) or dimensions in (extra or []):
+            portion = Portion()
+        else:
+            continue  # the routes are not in the templates, so this one's share is not known
+        if any(portion):
+            version = (versions or {}).get(dict(dimensions).get("TargetGroup", ""), "every")
+            views.setdefault((portion, version), []).append(dimensions)
+    found = [View(tuple(sets), *key) for key, sets in views.items()]
+    has_functions = any(each.function for each in chosen)
+    moved = _door(door.type, [each for each in found if each.portion.own], has_functions)
+    steady = [each for each in found if not each.portion.own]
+    is_divided = any(each.portion != Portion() for each in found) or len({each.function for each in split.weights}) > 1
+    return Path(
+        (moved,),
+        (_door(door.type, steady, has_functions),) if steady else (),
+        split.weight(chosen) if split.is_declared else None,
+        (_describe(door, split, chosen),) if is_divided else (),
+    )
+
+
+def _portion(split: Split, chosen: list[Route], counted: list[Route]) -> Portion:
+    own, others = ([each for each in counted if (each in chosen) == inside] for inside in (True, False))
+    return Portion(*(round(split.weight(each) / split.weight(chosen), 9) for each in (own, others)))
+
+
+def _door(kind: str, views: list[View], has_functions: bool) -> Workload:
+    if kind.endswith(apis.BALANCER):
+        return Balancer(tuple(views), has_functions)
+    return ApiRoutes(tuple(views), is_rest=kind.endswith(apis.REST))
+
+
+def _describe(door: Resource, split: Split, chosen: list[Route]) -> str:
+    if not split.guessed:
+        basis = "The shares of the routes are as declared."
+    elif len(split.guessed) == len(split.weights):
+        basis = "No route declares its ExpectedRpm, so all are taken to be equally busy."
+    else:
+        basis = f"No ExpectedRpm is declared for {len(split.guessed)} of the routes, so those get equal shares."
+    share = split.weight(chosen) / split.weight(list(split.weights))
+    return f"It carries {100 * share:.3g}% of the requests to {door.title}. {basis}"

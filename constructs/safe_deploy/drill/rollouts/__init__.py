@@ -1,0 +1,1 @@
+"""Each kind of release: how it moves traffic, and what stops it."""

@@ -1,0 +1,103 @@
+"""A function's alias, which CodeDeploy moves."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from safe_deploy.drill import standard
+from safe_deploy.drill.cloudwatch import ALARM, CloudWatch
+from safe_deploy.drill.incidents import Release
+from safe_deploy.drill.names import Label
+from safe_deploy.drill.recipients import Recipient
+from safe_deploy.drill.rollouts.base import Guard, Plan, Rollout
+from safe_deploy.drill.rules import RuleBook, Threshold
+from safe_deploy.drill.standard import Case
+from safe_deploy.drill.timeline import Array
+from safe_deploy.drill.workloads.base import Workload
+from safe_deploy.template import announcements, hooks
+from safe_deploy.template.alarms import Alarm
+from safe_deploy.template.functions import AliasRelease
+from safe_deploy.template.values import UnresolvedError
+
+
+@dataclass(frozen=True)
+class AliasRollout(Rollout):
+    """The hook may refuse a release, and then the group's alarms watch it."""
+
+    checks_import: bool
+    freeze_below: float | None
+    refuses_all: bool
+    inheriting: tuple[int, ...]
+    """The rules that are pointed at the new version under their old names, and so keep the old version's state."""
+    plan: Plan
+
+    @classmethod
+    def read(cls, release: AliasRelease, book: RuleBook, *, is_bypassed: bool) -> "AliasRollout":
+        """The release, as the calls of one trigger meet it."""
+        guards = {name: _guard(name, alarm, book) for name, alarm in release.alarms.items()}
+        inheriting = tuple(
+            guards[name].rule
+            for name, alarm in release.alarms.items()
+            if alarm and isinstance(book.rules[guards[name].rule], Threshold) and _inherits(release, alarm)
+        )
+        notes, notices = list(_notes(release, is_bypassed)), []
+        try:
+            for topic, obstacle in announcements.stop_notices(release):
+                to = Recipient(Label(topic.title), "ticket", Label(obstacle) if obstacle else None)
+                notices.append((Label(release.group.title), to))
+        except UnresolvedError as error:
+            notes.append(f"Its rollout notices are not checked: {error}.")
+        plan = Plan(
+            release.shift,
+            release.watched_minutes,
+            tuple(guards.values()),
+            release.rolls_back,
+            is_switched_off=not guards and bool(release.group["AlarmConfiguration"]["Alarms"]),
+            is_bypassed=is_bypassed,
+            probes_per_minute=release.probes_per_minute,
+            notices=tuple(notices),
+            notes=tuple(map(Label, notes)),
+        )
+        refuses_all = announcements.freeze_is_stuck(release) or bool(hooks.why_all_are_refused(release))
+        checks_import = hooks.checks(release).calls_new_version
+        return cls(checks_import, announcements.freeze_below(release), refuses_all, inheriting, plan)
+
+    def cases(self, path: Sequence[Workload]) -> Iterator[Case]:
+        yield from standard.new_code(path)
+        if self.freeze_below is not None:
+            yield Case("release with the budget overspent", Release(budget_left=-0.1), "rollback", "rollback-missed")
+
+    def refuses(self, incident: Release) -> bool:
+        is_frozen = self.freeze_below is not None and incident.budget_left < self.freeze_below
+        return self.refuses_all or is_frozen or (incident.fault == "import" and self.checks_import)
+
+    def firing(self, guard: Guard, during: CloudWatch, before: CloudWatch) -> Array:
+        firing = np.asarray(during.states(guard.rule) == ALARM)
+        if guard.rule in self.inheriting:
+            firing[:, 0] = before.states(guard.rule)[:, 0] == ALARM
+        return firing
+
+
+def _guard(name: str, alarm: Alarm | None, book: RuleBook) -> Guard:
+    if alarm and alarm.is_composite:
+        reason = "CodeDeploy is not documented to read composite alarms"
+        return Guard(Label(alarm.resource.title), book.add_unmodelled(reason))
+    return Guard.read(name, alarm, book)
+
+
+def _inherits(release: AliasRelease, alarm: Alarm) -> bool:
+    is_retargeted = any(release.version in dict(metric.dimensions).values() for metric in alarm.metrics)
+    return is_retargeted and release.version not in alarm.resource.name
+
+
+def _notes(release: AliasRelease, is_bypassed: bool) -> Iterator[str]:
+    checks = hooks.checks(release)
+    if reason := hooks.why_all_are_refused(release):
+        yield f"Every release is refused, since {reason}."
+    if checks.has_smoke_events:
+        yield "Smoke events are not modelled: they are taken to pass, unless the bundle cannot load."
+    for when in checks.user_hooks:
+        yield f"What the {when}AllowTraffic hook checks is not modelled: it is taken to catch nothing."
+    if is_bypassed:
+        yield "Its trigger calls the function directly, so the new code gets all of this traffic at once."

@@ -1,0 +1,82 @@
+"""What the drill asks of a release."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from safe_deploy.drill.cloudwatch import ALARM, CloudWatch
+from safe_deploy.drill.incidents import Release
+from safe_deploy.drill.names import Label
+from safe_deploy.drill.recipients import Recipient
+from safe_deploy.drill.rules import RuleBook
+from safe_deploy.drill.standard import Case
+from safe_deploy.drill.timeline import Array
+from safe_deploy.drill.workloads.base import Workload
+from safe_deploy.template.alarms import Alarm
+from safe_deploy.template.functions import Shift
+
+
+@dataclass(frozen=True)
+class Guard:
+    """An alarm that a release reads."""
+
+    title: Label
+    rule: int
+
+    @classmethod
+    def read(cls, name: str, alarm: Alarm | None, book: RuleBook) -> "Guard":
+        """The guard for the alarm that a release calls `name`."""
+        if alarm is None:
+            return cls(Label(name), book.add_unmodelled("it is not in the templates"))
+        return cls(Label(alarm.resource.title), book.add(alarm))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What every kind of release has. For `watched_minutes` its `guards` can stop it."""
+
+    shift: Shift
+    watched_minutes: float
+    guards: tuple[Guard, ...]
+    rolls_back: bool
+    """Whether a stop returns the traffic."""
+    is_switched_off: bool = False
+    """Whether it lists alarms, and is told not to read them."""
+    is_bypassed: bool = False
+    probes_per_minute: float = 0
+    notices: tuple[tuple[Label, Recipient], ...] = ()
+    """Who announces a stop, and to whom."""
+    notes: tuple[Label, ...] = ()
+
+
+class Rollout(Protocol):
+    """One kind of release, as frozen plain data that holds nothing of the template."""
+
+    plan: Plan
+
+    def cases(self, path: Sequence[Workload]) -> Iterable[Case]:
+        """Its standard incidents, when requests take `path`."""
+
+    def refuses(self, incident: Release) -> bool:
+        """Whether the new version is stopped before it gets traffic."""
+        return False
+
+    def weights(self, incident: Release, minutes: Array) -> Array:
+        """The new version's share of the traffic at each minute, if nothing stops it."""
+        return shifted(self.plan.shift, minutes)
+
+    def firing(self, guard: Guard, during: CloudWatch, before: CloudWatch) -> Array:
+        """When a guard tells it to stop. `before` has the metrics of the old version alone."""
+        return np.asarray(during.states(guard.rule) == ALARM)
+
+    def stops(self, first_alarm: Array) -> Array:
+        """The minute at which it stops, from the minute at which a guard first fires."""
+        return first_alarm
+
+
+def shifted(shift: Shift, minutes: Array) -> Array:
+    """The share of the traffic that has moved at each minute."""
+    steps = 1 + minutes // shift.minutes if shift.is_linear and shift.minutes else 1
+    return np.where(minutes < 0, 0, np.where(minutes >= shift.length, 1, np.minimum(steps * shift.percent / 100, 1)))

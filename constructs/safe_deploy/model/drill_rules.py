@@ -1,0 +1,25 @@
+"""The ids under which a finding of the drill is acknowledged. docs/drill.md gives the meaning of each."""
+
+from typing import Literal
+
+DrillRule = Literal[
+    # The review has these too, with the same meaning.
+    "api-has-no-slo",
+    "backlog-unwatched",
+    "canary-removed",
+    "failure-queue-unwatched",
+    "metric-never-published",
+    "no-automatic-rollback",
+    "no-canary",
+    "no-rollback-alarms",
+    "no-traffic-unwatched",
+    "returned-failures-unwatched",
+    "unchecked",
+    # These are the drill's own.
+    "batch-outlasts-timeout",
+    "notification-undelivered",
+    "outage-unnoticed",
+    "queue-not-consumed",
+    "release-blocked",
+    "rollback-missed",
+]
