@@ -38,6 +38,7 @@ def _storefront() -> str:
 # Speed first: a child's peak memory includes that of the process which started it.
 PARTS = {
     "speed": speed.report,
+    "estate": speed.estate,
     "review": speed.review,
     "wrapper": wrapper.report,
     "kit": kit.report,

@@ -41,6 +41,7 @@ for n in range(int(sys.argv[2])):
         aws_cdk.CfnResource(stack, f"Queue{m}", type="AWS::SQS::Queue")
 app.synth()
 """
+_COMMAND = "import sys, safe_deploy.cli; sys.exit(safe_deploy.cli.main())"
 # CDK's validator costs both sides the same seconds, which would flatter us. Both get cached bytecode, as pip gives.
 _ENV = os.environ | {"CDK_VALIDATION": "false", "PYTHONDONTWRITEBYTECODE": ""}
 
@@ -74,7 +75,7 @@ def best(*programs: Sequence[str]) -> list[Cost]:
 
 def command(*arguments: str) -> Cost:
     """The cost of `safe-deploy` with these arguments."""
-    return best(["-c", "import sys, safe_deploy.cli; sys.exit(safe_deploy.cli.main())", *arguments])[0]
+    return best(["-c", _COMMAND, *arguments])[0]
 
 
 def review() -> str:
@@ -96,6 +97,35 @@ def review() -> str:
     return table(["Review", "Time", "Target"], rows)
 
 
+def estate() -> str:
+    """The drill of four stages with 13 functions each, on two processes. The memory is that of all at once."""
+    with tempfile.TemporaryDirectory() as folder:
+        cost("-m", "benchmarks.estate", folder)
+        arguments = [sys.executable, "-c", _COMMAND, "drill", folder, "--processes", "2"]
+        started, megabytes = time.perf_counter(), 0.0
+        with subprocess.Popen(arguments, cwd=_ROOT, env=_ENV, stdout=subprocess.DEVNULL) as process:
+            while process.poll() is None:
+                megabytes = max(megabytes, _megabytes_with_children(process.pid))
+                time.sleep(0.1)
+        seconds = time.perf_counter() - started
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, arguments)
+    row = ["4 stages of 13 functions", f"{seconds:.1f} s", f"{megabytes:.0f} MB", "≤ 20 s, 500 MB"]
+    return table(["Drill, 2 processes", "Time", "Memory", "Target"], [row])
+
+
+def _megabytes_with_children(pid: int) -> float:
+    """The resident memory of a process and its children, as Linux reports it."""
+    try:
+        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+        children = [
+            int(child) for each in Path(f"/proc/{pid}/task").glob("*/children") for child in each.read_text().split()
+        ]
+    except OSError:  # it has just ended
+        return 0
+    return pages * os.sysconf("SC_PAGE_SIZE") / 2**20 + sum(map(_megabytes_with_children, children))
+
+
 def report() -> str:
     """Synth at 1, 10 and 50 services, and the drill at 1 and 10."""
     with tempfile.TemporaryDirectory() as folder:
@@ -105,7 +135,7 @@ def report() -> str:
             ours, theirs = (each.cpu_seconds for each in best(*programs))
             synths.append([count, f"{ours:.1f} s", f"{theirs:.1f} s", f"{ours / theirs:.2f}", "≤ 1.2"])
         drills = []
-        for count, target in ((1, "≤ 5 s, 500 MB"), (10, "about 10 times the time")):
+        for count, target in ((1, "≤ 5 s, 500 MB"), (10, "the same, since the stacks are alike")):
             taken = command("drill", f"{folder}/ours{count}")
             drills.append([count, f"{taken.seconds:.1f} s", f"{taken.megabytes:.0f} MB", target])
     synth = table(["Synth CPU, services", "Ours", "By hand", "Ratio", "Target"], synths)

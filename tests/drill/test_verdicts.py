@@ -20,8 +20,18 @@ from safe_deploy.template.load import load
 from safe_deploy.testing import Backlog, Drill
 from stacks.checkout import CheckoutStack
 from stacks.storefront import StorefrontStack
-from support import CERTIFICATE, NODE, ROOT, function, new_stack, props, resources, service, template
-from support import resource as resource_in
+from support import (
+    CERTIFICATE,
+    NODE,
+    ROOT,
+    function,
+    new_stack,
+    props,
+    resource as resource_in,
+    resources,
+    service,
+    template,
+)
 
 MEMORY = {}
 

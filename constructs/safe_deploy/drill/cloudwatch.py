@@ -37,15 +37,18 @@ def decide(real: Array, breaching: Array, datapoints: int, periods: int, missing
 class CloudWatch:
     """The states of `rules` over a timeline. One that cannot be modelled raises `UnresolvedError`."""
 
-    def __init__(self, rules: Sequence[Rule], timeline: Timeline, published: Mapping[Metric, Data]) -> None:
+    def __init__(
+        self, rules: Sequence[Rule], timeline: Timeline, published: Mapping[Metric, Data], until: float = math.inf
+    ) -> None:
         self._rules, self._timeline = rules, timeline
+        self._now = timeline.now[timeline.now <= until]
         self._published = {NO_DATA: Samples(), **published}
         self._states: dict[int, Array] = {}
         self._under_way: set[int] = set()
         self._fetched: dict[tuple[object, ...], Array] = {}
 
     def states(self, number: int) -> Array:
-        """The state of the rule with this number in each run, at each of the timeline's `now`."""
+        """The state of the rule with this number in each run, at each of the timeline's `now` up to `until`."""
         if number in self._under_way:
             raise UnresolvedError("its rule depends on itself")
         if number not in self._states:
@@ -59,7 +62,7 @@ class CloudWatch:
     def read(self, queries: Queries, windows: Windows) -> Array:
         """What `queries` return over `windows`."""
         # A long drill comes in pieces, which are not kept.
-        fetched = self._fetched if len(windows.times) == len(self._timeline.now) else {}
+        fetched = self._fetched if len(windows.times) == len(self._now) else {}
 
         def fetch(statistic: Statistic) -> Array:
             metric, stat = statistic.metric, statistic.stat
@@ -76,7 +79,7 @@ class CloudWatch:
         return self._threshold(rule) if isinstance(rule, Threshold) else np.where(self._holds(rule), ALARM, OK)
 
     def _threshold(self, rule: Threshold) -> Array:
-        now, depth = self._timeline.now, rule.periods + EXTRA_PERIODS
+        now, depth = self._now, rule.periods + EXTRA_PERIODS
         pieces = math.ceil(self._timeline.runs * len(now) * depth / _POINTS_AT_ONCE)
         step = min(rule.grid, 60)  # the seconds between two evaluations
         states = []
@@ -90,7 +93,7 @@ class CloudWatch:
     def _holds(self, logic: AtLeast | InState) -> Array:
         if isinstance(logic, InState):
             return np.asarray(self.states(logic.rule) == _STATES[logic.state])
-        none = np.zeros((self._timeline.runs, len(self._timeline.now)), dtype=int)
+        none = np.zeros((self._timeline.runs, len(self._now)), dtype=int)
         return np.asarray(sum((self._holds(each) != logic.is_negated for each in logic.parts), none) >= logic.count)
 
 

@@ -13,7 +13,8 @@ def is_ours(graph: Graph, resource: Resource) -> bool:
         return True
     if resource.type == "AWS::ECS::Service" and set(needs_of(resource)) & set(ours.guarded_rules(graph)):
         return True
-    return resource.stack in _older_stacks(graph) and ours.mark(resource, "ExpectedRpm").raw is not None
+    is_described = ours.mark(resource, "ExpectedRpm").raw is not None or resource.type == "AWS::AppConfig::Deployment"
+    return is_described and resource.stack in _older_stacks(graph)
 
 
 def is_our_function(function: Resource) -> bool:

@@ -67,11 +67,11 @@ def simulate(scene: Scene, rollout: Rollout, incident: incidents.Release) -> Out
 
 def _stop(scene: Scene, rollout: Rollout, new: Calls, old: Calls, probes: Sequence[Calls]) -> Array:
     """The minute at which one of its alarms stops the deployment."""
-    during, before = scene.cloudwatch(scene.flow(new, old, probes=probes)), scene.cloudwatch(scene.flow(old))
-    watching = scene.timeline.now <= rollout.plan.watched_minutes
+    during = scene.cloudwatch(scene.flow(new, old, probes=probes), until=rollout.plan.watched_minutes)
+    before = scene.cloudwatch(scene.flow(old), until=0)
     first = np.full(scene.timeline.runs, np.inf)
     for guard in rollout.plan.guards:
         firing = scene.modelled(guard.title, partial(rollout.firing, guard, during, before))
         if firing is not None:
-            first = np.minimum(first, scene.timeline.first(firing & watching))
+            first = np.minimum(first, scene.timeline.first(firing))
     return rollout.stops(first)

@@ -99,7 +99,7 @@ class Scene:
             self._healthy[multiple] = self.draw(self.arrivals(multiple), [])
         return self._healthy[multiple]
 
-    def cloudwatch(self, flow: Flow) -> CloudWatch:
+    def cloudwatch(self, flow: Flow, until: float = np.inf) -> CloudWatch:
         """CloudWatch with the metrics of these calls, and the burn rates that Application Signals derives from them."""
         published: Published = {}
         for workload in (*self.model.neighbours, *self.model.path):
@@ -110,7 +110,7 @@ class Scene:
             for slo in self.model.objectives
             for metric, window in slo.burn_rates
         }
-        return CloudWatch(self.model.rules, self.timeline, published | burn_rates)
+        return CloudWatch(self.model.rules, self.timeline, published | burn_rates, until)
 
     def _slo_counts(self, cloudwatch: CloudWatch, slo: Objective, ends: Array, minutes: float) -> tuple[Array, Array]:
         """The SLO's bad and total requests, over windows of `minutes`."""

@@ -98,7 +98,7 @@ def _alias(graph: Graph, resource: Resource) -> Found:
         for each in [*(main or ways), *bypasses]
     }
     through_alias = FunctionCalls.read(function, alias, release.version)
-    for trigger in list(distinct.values()) or [None]:
+    for trigger in distinct.values() if distinct else [None]:
         is_bypassed = trigger is not None and trigger.qualifier != alias
         calls = FunctionCalls.read(function) if is_bypassed else through_alias
         path = paths.from_trigger(graph, trigger, calls) if trigger else Path((calls,))
@@ -138,7 +138,7 @@ def _flags(graph: Graph, deployment: Resource) -> Found:
         if release.watched_minutes:  # one that is meant to be instant, as a kill switch is, needs none
             yield Finding("absent", "no-rollback-alarms", deployment, "no monitor to roll a change of flags back")
         return
-    are_ours = any(each and ours.part(each.resource) for each in monitors)
+    are_ours = is_ours(graph, deployment) or any(each and ours.part(each.resource) for each in monitors)
     seen = []
     for slo in slos(graph).values():
         if not monitors & set(with_ancestors(readers(graph, slo.metrics, deployment))):

@@ -36,7 +36,7 @@ class Timeline:
         while minutes[-1] < horizon:
             step = 1 if every_minute else next(step for end, step in _STEPS if minutes[-1] < end)
             minutes.append(minutes[-1] + step)
-        finer = np.arange(6 * min(minutes[-1], 60)) / 6 if every_ten_seconds else []
+        finer = np.arange(6 * min(minutes[-1], 60) if every_ten_seconds else 0) / 6
         self.edges = np.unique(np.array([*_HISTORY, *minutes, *finer], dtype=float))
         self.starts, self.widths = self.edges[:-1], np.diff(self.edges)
         self.zero = len(_HISTORY)
@@ -62,7 +62,7 @@ class Timeline:
         return np.asarray(np.interp(minutes, self.edges, np.arange(len(self.edges))))
 
     def first(self, happened: Array) -> Array:
-        """The first minute at which `happened`, with a column for each of `now`, is true; infinity if never."""
+        """The first minute at which `happened`, with columns from the first of `now`, is true; else infinity."""
         return np.where(happened.any(axis=1), self.now[happened.argmax(axis=1)], np.inf)
 
 

@@ -137,11 +137,13 @@ def _binary(operator: str, left: Result, right: Result) -> Result:
         return [_binary(operator, *pair) for pair in pairs]
     gaps = [np.isnan(side) for side in (left, right) if isinstance(side, np.ndarray)]
     if len(gaps) == 2:
-        left, right = np.where(gaps[0], 0, left), np.where(gaps[1], 0, right)
+        left = np.where(gaps[0], 0, left) if gaps[0].any() else left
+        right = np.where(gaps[1], 0, right) if gaps[1].any() else right
     result = _OPERATORS[operator](left, right)
     if not gaps:
         return _finite(result)
-    return np.where(reduce(np.logical_and, gaps) | np.isinf(result), np.nan, result)
+    dropped = reduce(np.logical_and, gaps) | np.isinf(result)
+    return np.where(dropped, np.nan, result) if dropped.any() else np.asarray(result, dtype=float)
 
 
 def _across(name: str, series: list[Result]) -> Array:

@@ -66,8 +66,9 @@ def dimension_sets(graph: Graph, door: Resource) -> list[Dimensions]:
         more = [("TargetGroup", group.name) for group in functions.target_groups(graph, door)]
     else:
         more = [("Stage", stage["StageName"].symbol) for stage in apis.stages(graph, door)]
-    watchers = [*by_dimension(graph).get(key, []), *(slos(graph)[each] for each in _slos_on(graph).get(key, []))]
-    read = [metric.dimensions for each in watchers for metric in each.metrics if key in metric.dimensions]
+    metrics = [metric for alarm in by_dimension(graph).get(key, []) for metric in alarm.metrics]
+    metrics += [metric for slo in _slos_on(graph).get(key, []) for metric in slos(graph)[slo].metrics]
+    read = [each.dimensions for each in metrics if key in each.dimensions]
     by_route = [each for each in read if dict(each).keys() & {"Resource", "Route"}]
     return list(dict.fromkeys([frozenset([key]), *(frozenset([key, each]) for each in more), *by_route]))
 
