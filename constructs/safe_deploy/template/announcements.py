@@ -1,9 +1,11 @@
 """Who hears of a release that is stopped, and the budget freeze that may stop one."""
 
 from collections.abc import Iterator
+from functools import partial
 
-from safe_deploy.template import hooks
+from safe_deploy.template import access, hooks
 from safe_deploy.template.functions import AliasRelease
+from safe_deploy.template.matching import all_of
 from safe_deploy.template.roles import role_allows
 from safe_deploy.template.stack import Resource
 
@@ -16,9 +18,7 @@ def stop_notices(release: AliasRelease) -> Iterator[tuple[Resource, str | None]]
     for trigger in group["TriggerConfigurations"]:
         topic = graph.find("SNS::Topic", trigger["TriggerTargetArn"].symbol, group)
         if topic and {"DeploymentStop", "DeploymentRollback"} & {each.text() for each in trigger["TriggerEvents"]}:
-            needed = ["sns:Publish", *["kms:GenerateDataKey"] * bool(topic["KmsMasterKeyId"])]
-            lacking = [each for each in needed if not role_allows(graph, group["ServiceRoleArn"].symbol, each, group)]
-            yield topic, f"CodeDeploy's role lacks {lacking[0]}" if lacking else None
+            yield topic, access.why_role_may_not_send(graph, group["ServiceRoleArn"].symbol, topic.arn(), group)
 
 
 def freeze_below(release: AliasRelease) -> float | None:
@@ -33,4 +33,5 @@ def freeze_is_stuck(release: AliasRelease) -> bool:
     if hook is None or freeze is None:
         return False
     # Releases share the role, so leave to read another's SLO is not enough.
-    return not role_allows(release.graph, hook["Role"].symbol, _REPORT, hook, on=freeze.slo)
+    allows = partial(role_allows, release.graph, hook["Role"].symbol)
+    return not all_of(lambda: allows(_REPORT, hook, on=freeze.slo), lambda: allows("cloudwatch:GetMetricData", hook))

@@ -4,8 +4,9 @@ import difflib
 import re
 from collections.abc import Iterator
 
-from safe_deploy.template import apis
+from safe_deploy.template import apis, wrapper_metrics
 from safe_deploy.template.alarms import Metric, Statistic
+from safe_deploy.template.dimensions import misfits
 from safe_deploy.template.functions import find_function, prints_metrics
 from safe_deploy.template.graph import Graph, index, once_per_graph
 from safe_deploy.template.identity import SHORT_NAME
@@ -94,12 +95,17 @@ _UNITS = {
 }
 _FULL_NAMES = {"LoadBalancer": "its LoadBalancerFullName", "TargetGroup": "its TargetGroupFullName"}
 _PLAIN_NAMES = ("ApiName", "FunctionName", "LoadBalancer", "QueueName", "TableName", "TargetGroup", "TopicName")
+_STATISTIC = re.compile(
+    r"SampleCount|Average|Sum|Minimum|Maximum|(?i:IQM|(p|tm|wm|tc|ts)(100|\d\d?)(\.\d+)?|(TM|WM|TC|TS|PR)\(.*:.*\))"
+)
 _NAMESPACES = {namespace.lower(): namespace for namespace, _, _ in _PUBLISHED}
 
 
 def why_empty(graph: Graph, statistic: Statistic, near: Resource) -> str | None:
-    """`why_absent`, and also a unit that the metric is not published in."""
+    """`why_absent`, and also a statistic that does not exist or a unit that the metric is not published in."""
     metric = statistic.metric
+    if statistic.stat and not _STATISTIC.fullmatch(statistic.stat):
+        return f"CloudWatch has no statistic {statistic.stat}"
     unit = _UNITS.get(metric.name) if (metric.namespace, metric.name) in _DIMENSION_SETS else None
     return (
         f"it is published in {unit}, not {statistic.unit}"
@@ -133,18 +139,32 @@ def why_absent(graph: Graph, metric: Metric, near: Resource) -> str | None:
             if frozenset(dict(metric.dimensions)) in _filtered(graph)[namespace, name]
             else "its metric filter publishes other dimensions"
         )
+    is_known = namespace.startswith("AWS/") or namespace == contract.NAMESPACE
+    if is_known and (misfit := next(misfits(graph, metric, near), None)):
+        return misfit
     sets = _DIMENSION_SETS.get((namespace, name))
     if sets is None:
-        # AWS adds metrics, so only a near miss is taken for a mistake.
-        known = {each.lower(): each for space, each in _DIMENSION_SETS if space == namespace}
-        if nearest := difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.87):
-            return f"the metric is spelt {known[nearest[0]]}"
-        raise UnresolvedError(f"{namespace} {name} is not among the metrics that are known here")
+        return _near_miss(metric)
     if name in ("4XXError", "5XXError") and "ApiId" in dict(metric.dimensions):
         return f"an HTTP API calls it {name[0]}xx, and a REST API goes by ApiName"
     if frozenset(dict(metric.dimensions)) not in sets:
         return f"it is published only by {' or '.join(str(sorted(each)) for each in sets if each) or 'nothing'}"
     return next(_wrong_values(graph, metric, near), None)
+
+
+def _near_miss(metric: Metric) -> str:
+    """AWS adds metrics, so an unknown one is a mistake only if it is nearly a known one, or another service's."""
+    namespace, name = metric.namespace, metric.name
+    known = {each.lower(): each for space, each in _DIMENSION_SETS if space == namespace}
+    if nearest := difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.87):
+        return f"the metric is spelt {known[nearest[0]]}"
+    homes = [space for space, each in _DIMENSION_SETS if each == name]
+    if known and homes:
+        return f"{name} is a metric of {homes[0]}, not of {namespace}"
+    fitting = [space for space in homes if frozenset(dict(metric.dimensions)) in _DIMENSION_SETS[space, name]]
+    if nearest := difflib.get_close_matches(namespace, fitting, n=1, cutoff=0.85):
+        return f"the namespace is spelt {nearest[0]}"
+    raise UnresolvedError(f"{namespace} {name} is not among the metrics that are known here")
 
 
 def _wrong_values(graph: Graph, metric: Metric, near: Resource) -> Iterator[str]:
@@ -154,6 +174,8 @@ def _wrong_values(graph: Graph, metric: Metric, near: Resource) -> Iterator[str]
     function = find_function(graph, dimensions.get("FunctionName", ""), near)
     if metric.namespace == contract.NAMESPACE and function and not prints_metrics(function):
         yield f"{function.title} does not print the wrapper's metrics"
+    if metric.namespace == contract.NAMESPACE and function and (reason := wrapper_metrics.why_silent(graph, function)):
+        yield reason
     if metric.namespace == "AWS/Lambda" and "Resource" in dimensions and not is_unknown(dimensions["Resource"]):
         name, _, qualifier = dimensions["Resource"].partition(":")
         if name != dimensions["FunctionName"] and not is_unknown(dimensions["FunctionName"]):

@@ -5,10 +5,10 @@ import re
 from safe_deploy.review import rules
 from safe_deploy.review.context import Context, Faults, pages
 from safe_deploy.review.engine import check
-from safe_deploy.template import delivery, references
-from safe_deploy.template.alarms import Alarm, find_alarm
+from safe_deploy.template import alarm_events, delivery, references
+from safe_deploy.template.alarms import Alarm, alarms, find_alarm
 from safe_deploy.template.graph import Graph, index, once_per_graph
-from safe_deploy.template.stack import Resource
+from safe_deploy.template.stack import Resource, Stack
 from safe_deploy.template.values import UnresolvedError, is_unknown
 
 _CAUSES = re.compile(
@@ -21,7 +21,7 @@ def reaches_someone(context: Context, resource: Resource) -> Faults:
     """An alarm needs an action, or something that reads it."""
     alarm, graph = context.alarm(resource), context.graph
     has_actions = any(resource[key] for key in ("AlarmActions", "OKActions", "InsufficientDataActions"))
-    if has_actions and not resource["ActionsEnabled"].flag(True):
+    if has_actions and not resource["ActionsEnabled"].flag(True) and not delivery.actions(alarm):
         yield rules.ALARM_NOTIFIES_NOBODY.fault(
             "Its actions are switched off, so it will fire unheard.", fix="Set ActionsEnabled to true."
         )
@@ -36,19 +36,40 @@ def reaches_someone(context: Context, resource: Resource) -> Faults:
                 severity="error",
                 fix="Use the topic's Ref.",
             )
-    readers = [each for each in references.users(graph).get(resource, []) if not each.type.endswith("::Dashboard")]
-    if not (
-        resource["AlarmActions"]
-        or alarm.parents
-        or readers
-        or alarm in _named_by_deployments(graph)
-        or resource in references.exported(graph)
-    ):
+    unheard = _unheard(graph).get(resource.stack, [])
+    if len(unheard) > 1 and resource.stack not in _stacks_that_notify(graph):
+        if alarm is unheard[0]:
+            yield rules.ALARM_NOTIFIES_NOBODY.fault(
+                f"None of this template's alarms has an action, and nothing in it reads {len(unheard)} of them. Does "
+                "an EventBridge rule in another stack forward their state changes?",
+                fix="If so, acknowledge this in the template's Metadata. If not, give them actions.",
+            )
+    elif _is_unheard(alarm):
         yield rules.ALARM_NOTIFIES_NOBODY.fault(
-            "It has no alarm action, and no composite or deployment reads it, so it will fire unheard."
+            "It has no alarm action, and no composite, rule or deployment reads it, so it will fire unheard."
         )
-    if any(each.topic is None and each.is_topic for each in delivery.actions(alarm)):
-        raise UnresolvedError("its topic is not in the templates, so delivery cannot be followed")
+    for each in delivery.actions(alarm):
+        if each.topic is None and each.is_topic:
+            what = f"{each.rule.title} may forward it" if each.rule else "its topic is not in the templates"
+            raise UnresolvedError(f"{what}, so delivery cannot be followed")
+
+
+@check("CloudWatch::Alarm", "CloudWatch::CompositeAlarm")
+def reaches_the_right_topic(context: Context, resource: Resource) -> Faults:
+    """The topic decides whether someone is woken, whatever the alarm was meant for."""
+    meant = delivery.declared_severity(resource)
+    actions = delivery.actions(context.alarm(resource)) if meant else []
+    if not actions or any(each.severity == meant for each in actions):
+        return
+    if meant == "page":
+        yield rules.ALARM_ON_WRONG_TOPIC.fault(
+            f"It is meant to page, but notifies only the ticket topic {actions[0].title}, so nobody is woken."
+        )
+    elif any(delivery.declared_severity(each) == "ticket" for each in context.graph.of_type("SNS::Topic")):
+        yield rules.ALARM_ON_WRONG_TOPIC.fault(
+            f"It is meant to open a ticket, but notifies the page topic {actions[0].title}, so it wakes someone.",
+            severity="warning",
+        )
 
 
 @check("CloudWatch::CompositeAlarm")
@@ -67,6 +88,41 @@ def pages_on_a_symptom(context: Context, resource: Resource) -> Faults:
         yield rules.PAGES_ON_A_CAUSE.fault(
             f"It pages on {alarm.metrics[0].name}, which will wake someone while users are fine."
         )
+
+
+def _is_unheard(alarm: Alarm) -> bool:
+    graph, resource = alarm.graph, alarm.resource
+    return not (
+        resource["AlarmActions"]
+        or delivery.actions(alarm)
+        or alarm.parents
+        or any(_may_read(each) for each in references.users(graph).get(resource, []))
+        or alarm in _named_by_deployments(graph)
+        or resource in references.exported(graph)
+    )
+
+
+def _may_read(user: Resource) -> bool:
+    """A rule on alarms counts only as far as it has been followed."""
+    return not user.type.endswith("::Dashboard") and not (
+        user.type == "AWS::Events::Rule" and alarm_events.is_about_alarms(user)
+    )
+
+
+@once_per_graph
+def _unheard(graph: Graph) -> dict[Stack, list[Alarm]]:
+    """By stack, less those for which that is acknowledged one by one."""
+
+    def stacks(alarm: Alarm) -> list[Stack]:
+        is_open = _is_unheard(alarm) and not alarm.resource.acknowledges(rules.ALARM_NOTIFIES_NOBODY.id)
+        return [alarm.resource.stack] if is_open else []
+
+    return index(alarms(graph).values(), stacks)
+
+
+@once_per_graph
+def _stacks_that_notify(graph: Graph) -> dict[Stack, list[Alarm]]:
+    return index(alarms(graph).values(), lambda alarm: [alarm.resource.stack] if delivery.actions(alarm) else [])
 
 
 @once_per_graph

@@ -1,13 +1,10 @@
 """Does the wrapper still run, and do its metrics get out? Findings are on the release's alias."""
 
-from collections.abc import Iterator
-
 from safe_deploy.review import rules
 from safe_deploy.review.context import Context, Faults
 from safe_deploy.review.engine import check
-from safe_deploy.template import ours, wrapping
+from safe_deploy.template import ours, wrapper_metrics, wrapping
 from safe_deploy.template.graph import Graph
-from safe_deploy.template.roles import role_allows
 from safe_deploy.template.stack import Resource
 from safe_deploy_runtime import contract
 
@@ -25,7 +22,7 @@ def wrapper_is_intact(context: Context, alias: Resource) -> Faults:
 def metrics_get_out(context: Context, alias: Resource) -> Faults:
     """The wrapper's metrics are log lines, so whatever stops those blinds the canary."""
     if function := _wrapped_function(context.graph, alias):
-        for cause, remedy in _losses(context.graph, function):
+        for cause, remedy in wrapper_metrics.losses(context.graph, function):
             yield rules.WRAPPER_METRICS_LOST.fault(
                 f"The wrapper's metrics would be lost, and the canary blind: {function.title} {cause}.",
                 fix=f"{remedy}, or pass wrapper=False.",
@@ -39,36 +36,13 @@ def _wrapped_function(graph: Graph, alias: Resource) -> Resource | None:
 
 def _problem(graph: Graph, function: Resource, is_vouched_for: bool) -> str | None:
     variables = {name: value.raw for name, value in function["Environment"]["Variables"].pairs()}
-    layers = [graph.find("Lambda::LayerVersion", each.symbol, function) for each in function["Layers"]]
-    # Another vendor's wrapper may stand in front of ours, and keep our handler's name in a variable.
-    if contract.WRAPPER_HANDLER not in (function["Handler"].raw, *variables.values()):
+    if not wrapper_metrics.is_wrapped(function):
         return f"has its handler set to {function['Handler'].raw!r}, which takes the wrapper away"
     if not {contract.HANDLER, contract.SLOW_MS} <= set(variables):
         return "has lost the wrapper's environment variables, and could not start"
-    if not any(each and each["Description"].symbol.startswith(wrapping.LAYER_DESCRIPTION) for each in layers):
+    if not wrapper_metrics.has_layer(graph, function):
         return "has lost the wrapper's layer, and could not start"
-    if len(layers) > wrapping.MOST_LAYERS:
+    if len(list(function["Layers"])) > wrapping.MOST_LAYERS:
         return f"has over {wrapping.MOST_LAYERS} layers, with the wrapper's"
     settings = {key: function[key].raw for key in function.definition["Properties"] if function[key]}
     return wrapping.obstacle(settings, variables, variables[contract.HANDLER], is_vouched_for)
-
-
-def _losses(graph: Graph, function: Resource) -> Iterator[tuple[str, str]]:
-    """Each cause, and its remedy."""
-    logging = function["LoggingConfig"]
-    if (level := logging["ApplicationLogLevel"].symbol) in ("WARN", "ERROR", "FATAL"):
-        yield f"has the application log level {level}", "Use INFO"
-    group = graph.find("Logs::LogGroup", logging["LogGroup"].symbol or f"/aws/lambda/{function.name}", function)
-    if group and group["LogGroupClass"].symbol in ("INFREQUENT_ACCESS", "DELIVERY"):
-        yield "logs to a group that extracts no metrics", "Use the STANDARD class"
-    if not _may_log(graph, function):
-        yield "has a role that cannot write logs", "Allow logs:CreateLogStream and logs:PutLogEvents"
-
-
-def _may_log(graph: Graph, function: Resource) -> bool:
-    """False only where the templates hold the role and all its policies, and none of them allows logging."""
-    reference = function["Role"].symbol
-    role = graph.find("IAM::Role", reference, function)
-    if role is None or role["ManagedPolicyArns"]:
-        return True
-    return role_allows(graph, reference, "logs:PutLogEvents", function)

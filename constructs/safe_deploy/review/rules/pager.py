@@ -8,8 +8,14 @@ TOPIC_KEY_BLOCKS_ALARMS = ReviewRule(
     "topic-key-blocks-alarms",
     _SECTION,
     "error",
-    reason="An alarm's topic has an AWS-managed key, or one that CloudWatch may not use, so nothing is delivered.",
+    reason="An alarm's topic has a key that is AWS-managed, disabled or closed to CloudWatch, so nothing is delivered.",
     fix="Use a customer key that allows cloudwatch.amazonaws.com kms:Decrypt and kms:GenerateDataKey*.",
+    example="""
+        - Effect: Allow
+          Principal: {Service: cloudwatch.amazonaws.com}
+          Action: [kms:Decrypt, "kms:GenerateDataKey*"]
+          Resource: "*"
+    """,
     at_synth=True,
 )
 TOPIC_POLICY_BLOCKS_ALARMS = ReviewRule(
@@ -18,6 +24,13 @@ TOPIC_POLICY_BLOCKS_ALARMS = ReviewRule(
     "error",
     reason="The policy of an alarm's topic does not let CloudWatch publish, as with `enforce_ssl=True`.",
     fix="Allow cloudwatch.amazonaws.com sns:Publish, on the condition of aws:SourceAccount.",
+    example="""
+        - Effect: Allow
+          Principal: {Service: cloudwatch.amazonaws.com}
+          Action: sns:Publish
+          Resource: !Ref Topic
+          Condition: {StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}}
+    """,
     at_synth=True,
 )
 TOPIC_IS_FIFO = ReviewRule(
@@ -26,6 +39,10 @@ TOPIC_IS_FIFO = ReviewRule(
     "error",
     reason="An alarm's topic is FIFO, and CloudWatch cannot publish to one.",
     fix="Send alarms to a standard topic.",
+    example="""
+        Type: AWS::SNS::Topic
+        Properties: {FifoTopic: false}
+    """,
     at_synth=True,
 )
 TOPIC_HAS_NO_SUBSCRIBER = ReviewRule(
@@ -34,7 +51,33 @@ TOPIC_HAS_NO_SUBSCRIBER = ReviewRule(
     "warning",
     reason="Nobody subscribes to an alarm's topic in the templates, so nobody hears the alarm.",
     fix="Subscribe the on-call address or paging service.",
+    example="""
+        Subscription:
+          - {Protocol: email, Endpoint: oncall@example.com}
+    """,
     at_synth=True,
+)
+SUBSCRIPTION_DROPS_ALARMS = ReviewRule(
+    "subscription-drops-alarms",
+    _SECTION,
+    "error",
+    reason="No subscription's filter policy lets an alarm's message through. Such a message has no attributes.",
+    fix="Remove the filter, or filter on the message's body.",
+    example="""
+        FilterPolicyScope: MessageBody
+        FilterPolicy: {NewStateValue: [ALARM]}
+    """,
+)
+ALARM_ON_WRONG_TOPIC = ReviewRule(
+    "alarm-on-wrong-topic",
+    _SECTION,
+    "error",
+    reason="An alarm that is meant to page notifies only a ticket topic, or the other way round.",
+    fix="Notify the topic whose Severity is the alarm's.",
+    example="""
+        AlarmActions: [!Ref PageTopic]
+    """,
+    other_severity="warning",
 )
 ALARM_NOTIFIES_NOBODY = ReviewRule(
     "alarm-notifies-nobody",
@@ -43,6 +86,9 @@ ALARM_NOTIFIES_NOBODY = ReviewRule(
     reason="An alarm fires unheard: it has no action and no reader, its actions are off, or one is not an ARN.",
     fix="Give it an action, or list it where it was meant to be read. A second enable_deployment_alarms drops its "
     "list.",
+    example="""
+        AlarmActions: [!Ref PageTopic]
+    """,
     other_severity="error",
 )
 PAGES_ON_A_CAUSE = ReviewRule(
@@ -51,4 +97,7 @@ PAGES_ON_A_CAUSE = ReviewRule(
     "warning",
     reason="A page on CPU, memory, disk, connections or concurrency wakes someone while users are fine.",
     fix="Page on errors or latency, and send this one to a ticket topic.",
+    example="""
+        AlarmActions: [!Ref TicketTopic]
+    """,
 )
