@@ -34,11 +34,18 @@ Resources:
   Role:
     Type: AWS::IAM::Role
     Properties:
+      AssumeRolePolicyDocument:
+        Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}]
       ManagedPolicyArns: [arn:aws:iam::aws:policy/service-role/AWSLambdaBasicExecutionRole]
       Policies:
         - PolicyName: report
           PolicyDocument:
             Statement: [{Effect: Allow, Action: codedeploy:PutLifecycleEventHookExecutionStatus, Resource: "*"}]
+        - PolicyName: queues
+          PolicyDocument:
+            Statement:
+              - {Effect: Allow, Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes], Resource: "*"}
+              - {Effect: Allow, Action: sqs:SendMessage, Resource: "*"}
   Fn:
     Type: AWS::Lambda::Function
     Properties:
@@ -112,6 +119,9 @@ Resources:
       RestApiId: !Ref Api
       Integration:
         Uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${Live}/invocations
+  ApiMayCall:
+    Type: AWS::Lambda::Permission
+    Properties: {Action: lambda:InvokeFunction, FunctionName: !Ref Live, Principal: apigateway.amazonaws.com}
   ApiStage:
     Type: AWS::ApiGateway::Stage
     DependsOn: Method
@@ -215,6 +225,9 @@ Resources:
   Nightly:
     Type: AWS::Events::Rule
     Properties: {ScheduleExpression: rate(1 day), Targets: [{Id: a, Arn: !Ref Live}]}
+  NightlyMayCall:
+    Type: AWS::Lambda::Permission
+    Properties: {Action: lambda:InvokeFunction, FunctionName: !Ref Live, Principal: events.amazonaws.com}
   Async:
     Type: AWS::Lambda::EventInvokeConfig
     Properties: {FunctionName: !Ref Fn, Qualifier: live, DestinationConfig: {OnFailure: {Destination: !GetAtt Failures.Arn}}}
