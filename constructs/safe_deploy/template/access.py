@@ -13,7 +13,7 @@ from safe_deploy.template.identity import split_function
 from safe_deploy.template.matching import every
 from safe_deploy.template.policies import Request, permits
 from safe_deploy.template.stack import Resource
-from safe_deploy.template.values import UnresolvedError, unknown
+from safe_deploy.template.values import UnresolvedError, Value, unknown
 
 Question = Callable[[], str | None]
 
@@ -78,7 +78,7 @@ def why_role_may_not_send(graph: Graph, reference: str, to: str, near: Resource)
     """Why a role may not send to a queue, topic, function, bus, bucket or state machine."""
     action = SENDING.get(arns.service_of(graph, to, near))
     if action is None:
-        raise UnresolvedError("what it takes to send to its target is not known here")
+        raise UnresolvedError(f"what it takes to send to {Value(to, 'its target').text()} is not known here")
     return why_role_may_not(graph, reference, [action], near, to)
 
 

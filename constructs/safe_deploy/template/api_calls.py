@@ -64,7 +64,7 @@ def _ends(route: str) -> list[str]:
     method, _, path = route.partition(" ")
     if not path:
         return [route]
-    paths = dict.fromkeys([path, re.sub(r"\{.*?\}", "x", path), path.rstrip("/") or "/"])
+    paths = dict.fromkeys([path, re.sub(r"\{.*?\}", "1", path), path.rstrip("/") or "/"])
     return [verb + each for verb in (_METHODS if method == "ANY" else [method]) for each in paths]
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from safe_deploy.template import access, arns, wrapper_metrics
@@ -24,25 +24,14 @@ _FLAGS = ("appconfig:StartConfigurationSession", "appconfig:GetLatestConfigurati
 _PROBES = "safe_deploy_runtime.probes."
 _PROBE_URL = re.compile(r"https://(.+?)\.execute-api\.[^/]+/([^/]+)([^?]*)")
 
-# What the handlers of our custom resources call.
-_CUSTOM_RESOURCES = {
-    "safe_deploy_runtime.rule_guard.handler": (
-        "cloudformation:DescribeStacks",
-        "cloudformation:ListStackResources",
-        "elasticloadbalancing:DescribeRules",
-        "elasticloadbalancing:DescribeTags",
-    ),
-    "safe_deploy_runtime.kill_list_resource.handler": (
-        "appconfig:CreateHostedConfigurationVersion",
-        "appconfig:DeleteHostedConfigurationVersion",
-        "appconfig:GetHostedConfigurationVersion",
-        "appconfig:ListDeployments",
-        "appconfig:ListHostedConfigurationVersions",
-        "appconfig:StartDeployment",
-        "cloudformation:DescribeStacks",
-        "cloudformation:GetTemplate",
-    ),
-}
+_KILL_LIST_ACTIONS = (
+    "appconfig:CreateHostedConfigurationVersion",
+    "appconfig:DeleteHostedConfigurationVersion",
+    "appconfig:GetHostedConfigurationVersion",
+    "appconfig:ListDeployments",
+    "appconfig:ListHostedConfigurationVersions",
+    "appconfig:StartDeployment",
+)
 
 
 def of_function(graph: Graph, function: Resource) -> Iterator[Need]:
@@ -55,9 +44,6 @@ def of_function(graph: Graph, function: Resource) -> Iterator[Need]:
     if wrapper_metrics.is_wrapped(function):
         kind: Kind = "explained" if wrapper_metrics.is_ours(graph, function) else "runtime"
         yield Need(kind, "Its metrics will be lost", partial(wrapper_metrics.why_no_logs, graph, function))
-    if handler in _CUSTOM_RESOURCES:
-        question = partial(access.why_role_may_not, graph, role, _CUSTOM_RESOURCES[handler], function)
-        yield Need("runtime", "Its custom resource will fail the deploy", question)
     if handler.startswith(_PROBES):
         yield from _of_probe(graph, function)
     for name, value in function["Environment"]["Variables"].pairs():
@@ -88,6 +74,29 @@ def of_async_config(graph: Graph, config: Resource) -> Iterator[Need]:
         yield from _destination(graph, function, destinations["OnSuccess"]["Destination"], "Results will be lost")
 
 
+def of_rule_guard(graph: Graph, guard: Resource) -> Iterator[Need]:
+    """Our custom resource that guards a container's listener rule."""
+    stack = guard.stack.resolve({"Ref": "AWS::StackId"})
+    yield from _of_provider(graph, guard, ["cloudformation:DescribeStacks", "cloudformation:ListStackResources"], stack)
+    yield from _of_provider(graph, guard, ["elasticloadbalancing:DescribeRules", "elasticloadbalancing:DescribeTags"])
+
+
+def of_kill_list(graph: Graph, kills: Resource) -> Iterator[Need]:
+    """Our custom resource that keeps killed flags off."""
+    stack = kills.stack.resolve({"Ref": "AWS::StackId"})
+    application = arns.arn_near(kills, "appconfig", f"application/{kills['ApplicationId'].symbol}")
+    strategy = arns.arn_near(kills, "appconfig", f"deploymentstrategy/{kills['DeploymentStrategyId'].symbol}")
+    yield from _of_provider(graph, kills, ["cloudformation:DescribeStacks", "cloudformation:GetTemplate"], stack)
+    yield from _of_provider(graph, kills, _KILL_LIST_ACTIONS, application)
+    yield from _of_provider(graph, kills, ["appconfig:StartDeployment"], strategy)
+
+
+def _of_provider(graph: Graph, custom: Resource, actions: Iterable[str], on: str | tuple[()] = ()) -> Iterator[Need]:
+    if provider := find_function(graph, custom["ServiceToken"].symbol, custom):
+        question = partial(access.why_role_may_not, graph, provider["Role"].symbol, actions, provider, on)
+        yield Need("runtime", "It will fail the deploy", question)
+
+
 def of_task(graph: Graph, task: Resource) -> Iterator[Need]:
     """A task definition."""
     own, starter = task["TaskRoleArn"].symbol, task["ExecutionRoleArn"].symbol
@@ -105,9 +114,12 @@ def _starting(graph: Graph, role: str, container: Value, task: Resource) -> Iter
     if group := container["LogConfiguration"]["Options"]["awslogs-group"].symbol:
         yield partial(wrapper_metrics.why_role_may_not_log, graph, role, group, task)
     if ".dkr.ecr." in (image := container["Image"].symbol):
-        # A repository's policy can grant the pull instead, but that of the CDK's assets does not grant it to ECS.
-        pull = ["ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"] if "-container-assets-" in image else []
-        yield partial(access.why_role_may_not, graph, role, ["ecr:GetAuthorizationToken", *pull], task)
+        yield partial(access.why_role_may_not, graph, role, ["ecr:GetAuthorizationToken"], task)
+    # A repository's policy can grant the pull instead, but that of the CDK's assets does not grant it to ECS.
+    if assets := re.search(r"/([^/:]+-container-assets-[^/:]+)", image):
+        repository = arns.arn_near(task, "ecr", f"repository/{assets[1]}")
+        pull = ["ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"]
+        yield partial(access.why_role_may_not, graph, role, pull, task, repository)
 
 
 def _destination(graph: Graph, function: Resource, to: Value, outcome: str) -> Iterator[Need]:

@@ -12,7 +12,6 @@ from safe_deploy.template.values import UnresolvedError
 T = TypeVar("T")
 
 _STAND_IN = re.compile(f"⟪.*?⟫|{ANY_REGION}|{ANY_ACCOUNT}")
-_PARTLY_WILD_NAME = re.compile(r"[^:/*]+\*[^:/]*|\*[^:/*][^:/]*")
 _POLICY_VARIABLE = re.compile(r"\$\{(.*?)\}")
 
 
@@ -50,10 +49,7 @@ def is_like(text: str, pattern: str, stack: Stack) -> bool:
     if _fits(text, pattern):
         return True
     _doubt_stand_ins(text, _POLICY_VARIABLE.sub(r"⟪\1⟫", pattern) if "${" in pattern else pattern)
-    for wild in _PARTLY_WILD_NAME.findall(pattern) if "*" in pattern else ():
-        generated = [name for name in re.split("[:/]", text) if name.startswith(f"{stack.key}-")]
-        if any(_fits(text, pattern.replace(wild, name)) for name in generated):
-            raise UnresolvedError(f"only a deploy can tell whether a generated name fits {wild}")
+    _doubt_stack_name(text, pattern, stack)
     return False
 
 
@@ -88,8 +84,29 @@ def _doubt_stand_ins(text: str, pattern: str) -> None:
         raise UnresolvedError(f"a policy or filter depends on {what}")
 
 
+def _doubt_stack_name(text: str, pattern: str, stack: Stack) -> None:
+    """A name that starts with the stack's may be generated, and a template does not fix the stack's name."""
+    for name in (each for each in re.split("[:/]", text) if each.startswith(f"{stack.key}-")):
+        for written in filter(None, re.split("[:/]", pattern)):
+            if written.endswith("*"):
+                may_fit = written != "*" and "_" not in written.partition("-")[0]  # no stack's name has one
+            else:
+                may_fit = written.endswith(name.removeprefix(stack.key)) and not written.startswith(stack.key)
+            if may_fit and _may_overlap(_STAND_IN.sub("*", text), _STAND_IN.sub("*", pattern.replace(written, name))):
+                raise UnresolvedError(
+                    f"only a deploy can tell whether a name that starts with the stack's is {written}"
+                )
+
+
 def _may_overlap(one: str, other: str) -> bool:
-    """Whether some text fits both patterns. With a `*` in each, only their two ends can disagree."""
+    """Whether some text fits both patterns. Two ARNs are compared field by field."""
+    if all(each.startswith("arn:") and each.count(":") >= 5 for each in (one, other)):
+        return all(map(_ends_agree, one.split(":", 5), other.split(":", 5)))
+    return _ends_agree(one, other)
+
+
+def _ends_agree(one: str, other: str) -> bool:
+    """With a `*` in each of two patterns, only their starts and ends can disagree."""
     if "*" not in one or "*" not in other:
         return _fits(one, other) or _fits(other, one)
     short_start, long_start = sorted((one.partition("*")[0], other.partition("*")[0]), key=len)

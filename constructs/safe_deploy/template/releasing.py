@@ -19,12 +19,12 @@ def of_alias(graph: Graph, alias: Resource) -> Iterator[Need]:
     release = releases(graph).get(alias)
     if release is None:
         return
-    if release.group["ServiceRoleArn"]:
-        yield from _of_codedeploy(release)
     yield Need("explained", "Every release will be refused", partial(hooks.why_all_are_refused, release))
     for when in hooks.MOMENTS:
         if (hook := release.hook(when)) and hook["Role"]:
             yield from _of_hook(release, hook, when)
+    if release.group["ServiceRoleArn"]:
+        yield from _of_codedeploy(release)
 
 
 def _of_codedeploy(release: AliasRelease) -> Iterator[Need]:
@@ -36,13 +36,13 @@ def _of_codedeploy(release: AliasRelease) -> Iterator[Need]:
 
     yield Need("trust", _FAILS, partial(access.why_not_assumed, graph, role, "codedeploy", group))
     yield need(_FAILS, ["lambda:GetAlias", "lambda:UpdateAlias"], (release.alias.arn(), release.function.arn()))
+    for when in hooks.MOMENTS:
+        if name := release.policy[f"{when}AllowTrafficHook"].symbol:
+            yield need(_FAILS, ["lambda:InvokeFunction"], (arns.function_arn(name, group),))
     if names := list(release.alarms):
         is_ignored = group["AlarmConfiguration"]["IgnorePollAlarmFailure"].flag()
         on = tuple(arns.arn_near(group, "cloudwatch", f"alarm:{name}") for name in names)
         yield need("No alarm can stop a release" if is_ignored else _FAILS, ["cloudwatch:DescribeAlarms"], on)
-    for when in hooks.MOMENTS:
-        if name := release.policy[f"{when}AllowTrafficHook"].symbol:
-            yield need(_FAILS, ["lambda:InvokeFunction"], (arns.function_arn(name, group),))
 
 
 def _of_hook(release: AliasRelease, hook: Resource, when: hooks.Moment) -> Iterator[Need]:

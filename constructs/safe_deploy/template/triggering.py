@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
-from safe_deploy.template import access, api_calls, arns, subscriptions
+from safe_deploy.template import access, api_calls, arns, resource_policies, subscriptions
 from safe_deploy.template.graph import Graph
 from safe_deploy.template.needs import Need
+from safe_deploy.template.policies import permits
 from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError, Value
 
@@ -83,6 +84,27 @@ def of_target_group(graph: Graph, group: Resource) -> Iterator[Need]:
     for target in group["Targets"]:
         if ":function:" in (function := target["Id"].symbol):
             yield _as_service(graph, "elasticloadbalancing", function, group, "Its requests will fail")
+
+
+def of_balancer(graph: Graph, balancer: Resource) -> Iterator[Need]:
+    """A load balancer that writes access logs to a bucket."""
+    settings = {each["Key"].symbol: each["Value"] for each in balancer["LoadBalancerAttributes"]}
+    name, is_on = (settings.get(f"access_logs.s3.{key}", Value(None)) for key in ("bucket", "enabled"))
+    if (bucket := graph.find("S3::Bucket", name.symbol, balancer)) and is_on.flag():
+        prefix = settings.get("access_logs.s3.prefix", Value(None)).symbol
+        key = "/".join(filter(None, [prefix, "AWSLogs", balancer.stack.account, "elasticloadbalancing", "1.log.gz"]))
+        yield Need("trigger", "Its access logs will not be stored", partial(_why_no_access_logs, graph, bucket, key))
+
+
+def _why_no_access_logs(graph: Graph, bucket: Resource, key: str) -> str | None:
+    service = "logdelivery.elasticloadbalancing"
+    statements = resource_policies.statements(graph, bucket)
+    objects = tuple(f"{each}/{key}" for each in arns.spellings(bucket))
+    if permits(statements, access.request_from(service, (), "s3:PutObject", objects, bucket)):
+        return None
+    if any(each["Effect"].raw == "Allow" and each["Principal"]["AWS"] for each in statements):
+        return None  # older Regions also deliver from an account of AWS's own
+    return f"no policy of {bucket.title} allows {service}.amazonaws.com s3:PutObject"
 
 
 def of_alarm(graph: Graph, alarm: Resource) -> Iterator[Need]:
