@@ -18,9 +18,10 @@ def say(*lines: str, file: TextIO | None = None) -> None:
 
 
 def add_template_options(parser: argparse.ArgumentParser) -> None:
-    """Add the path, --parameter and --format of a subcommand that reads one template or assembly."""
+    """Add the path, --parameter, --stack and --format of a subcommand that reads one template or assembly."""
     parser.add_argument("path", nargs="?", default="cdk.out", help="a cloud assembly or a template (default: cdk.out)")
     add_parameter_option(parser)
+    add_stack_option(parser)
     parser.add_argument("--format", choices=("text", "json"), default="text")
 
 
@@ -33,6 +34,17 @@ def add_parameter_option(parser: argparse.ArgumentParser) -> None:
         type=_pair,
         metavar="NAME=VALUE",
         help="a template parameter, in place of its default",
+    )
+
+
+def add_stack_option(parser: argparse.ArgumentParser) -> None:
+    """Add --stack, which gives a list of patterns."""
+    parser.add_argument(
+        "--stack",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="only this stack, or the stacks of this stage; globs work (default: all)",
     )
 
 
