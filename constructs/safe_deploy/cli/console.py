@@ -17,11 +17,12 @@ def say(*lines: str, file: TextIO | None = None) -> None:
         print(printable(line).encode(encoding, "backslashreplace").decode(encoding), file=stream)
 
 
-def add_template_options(parser: argparse.ArgumentParser) -> None:
+def add_template_options(parser: argparse.ArgumentParser, *, stack_filter: bool = True) -> None:
     """Add the path, --parameter, --stack and --format of a subcommand that reads one template or assembly."""
     parser.add_argument("path", nargs="?", default="cdk.out", help="a cloud assembly or a template (default: cdk.out)")
     add_parameter_option(parser)
-    add_stack_option(parser)
+    if stack_filter:
+        add_stack_option(parser)
     parser.add_argument("--format", choices=("text", "json"), default="text")
 
 

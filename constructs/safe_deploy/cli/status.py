@@ -32,7 +32,7 @@ def add_to(commands: Any) -> None:
     )
     about = "write a runbook in Markdown from a template, offline"
     runbook = commands.add_parser("runbook", help=about, description=f"W{about[1:]}.")
-    add_template_options(runbook)
+    add_template_options(runbook, stack_filter=False)
     runbook.add_argument("--stack", help="the deployed stack's name, for the commands (default: the template's)")
     runbook.set_defaults(run=_runbook)
 

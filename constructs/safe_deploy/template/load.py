@@ -96,7 +96,7 @@ class _Reader:
                 account, _, region = artifact["environment"].text().removeprefix("aws://").partition("/")
                 stack.account = account if account.isdigit() else ANY_ACCOUNT
                 stack.region = ANY_REGION if region in ("", "unknown-region") else region
-                stack.hashes_layers, stack.path = self._hashes_layers, _path(artifact["displayName"].text(id))
+                stack.hashes_layers, stack.path = self._hashes_layers, artifact["displayName"].text(id)
                 metadata = dict(artifact["metadata"].pairs())
                 if more := artifact["additionalMetadataFile"].text():
                     metadata |= Value(files.read(folder / more, _MOST_MANIFEST_BYTES), more).pairs()
@@ -129,11 +129,6 @@ class _Reader:
             child.region, child.account, child.hashes_layers = stack.region, stack.account, stack.hashes_layers
             child.parameters, child.path = _passed_by(resource), nested_scope(resource.path)
             yield from self._family(child, metadata, lineage)
-
-
-def _path(display_name: str) -> str:
-    """A stack's construct path. The CDK puts the stack's name after it, in brackets, where the two differ."""
-    return re.sub(r" \([A-Za-z][A-Za-z0-9-]*\)$", "", display_name)
 
 
 def _paths(stack: Stack, metadata: dict[str, Value]) -> dict[str, str]:
