@@ -1,9 +1,7 @@
-"""Findings as text, JSON and SARIF."""
+"""Findings as JSON and SARIF."""
 
 import os
 import re
-from collections import Counter
-from dataclasses import asdict
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -11,47 +9,37 @@ from typing import Any
 from urllib.parse import quote
 
 from safe_deploy.review.findings import Finding
-from safe_deploy.review.rules import UNCHECKED
+from safe_deploy.review.groups import first_causes, standing
+from safe_deploy.review.rules import RULES
 
-_ORDER = ("error", "warning", "note")
-
-
-def _standing(findings: list[Finding]) -> list[Finding]:
-    return sorted(
-        (each for each in findings if not each.acknowledged),
-        key=lambda each: (_ORDER.index(each.severity), each.rule == UNCHECKED.id),
-    )
-
-
-def as_text(findings: list[Finding]) -> list[str]:
-    """Lines for a person, the worst first."""
-    lines = []
-    for each in _standing(findings):
-        place = f"{each.file}:{each.line}" if each.line else f"{each.resource} ({each.construct_path or each.stack})"
-        lines += [f"{each.severity} {each.rule}: {place}", f"  {each.message}", f"  Fix: {each.fix}", ""]
-    kinds = Counter(
-        "acknowledged" if each.acknowledged else UNCHECKED.id if each.rule == UNCHECKED.id else each.severity
-        for each in findings
-    )
-    counts = [
-        f"{kinds[kind]} {kind}{'s' * (kind in _ORDER and kinds[kind] != 1)}"
-        for kind in (*_ORDER, UNCHECKED.id, "acknowledged")
-    ]
-    return [*lines, f"{', '.join(counts)}."]
+_FIELDS = ("rule", "severity", "message", "fix", "resource", "file", "line", "stack", "construct_path", "acknowledged")
 
 
 def as_json(findings: list[Finding]) -> dict[str, Any]:
-    """Those that stand, and apart from them those that are acknowledged."""
+    """Those that stand, and apart from them the advice, the acknowledged and those in the baseline."""
     return {
-        "findings": [asdict(each) for each in _standing(findings)],
-        "acknowledged": [asdict(each) for each in findings if each.acknowledged],
+        "findings": [_as_object(each) for each in standing(findings) if not each.is_advice],
+        "acknowledged": [_as_object(each) for each in findings if each.acknowledged],
+        "advice": [_as_object(each) for each in standing(findings) if each.is_advice],
+        "baseline": [_as_object(each) for each in findings if each.in_baseline],
     }
 
 
-def as_sarif(findings: list[Finding]) -> dict[str, Any]:
-    """SARIF 2.1.0, in which an acknowledged finding is a suppressed result."""
-    rules = sorted({each.rule for each in findings})
-    driver = {"name": "safe-deploy", "version": version("cdk-safe-deploy"), "rules": [{"id": rule} for rule in rules]}
+def _as_object(finding: Finding) -> dict[str, Any]:
+    cause = finding.follows
+    follows = cause and {"rule": cause.rule, "resource": cause.resource, "stack": cause.stack}
+    return {**{name: getattr(finding, name) for name in _FIELDS}, "follows": follows}
+
+
+def as_sarif(findings: list[Finding], *, notes: bool = False) -> dict[str, Any]:
+    """SARIF 2.1.0, in which a finding that is acknowledged or in the baseline is a suppressed result."""
+    effects = first_causes(standing(findings))
+    findings = [each for each in findings if (notes or each.severity != "note") and each not in effects]
+    rules = [
+        {"id": id, "fullDescription": {"text": RULES[id].reason}, "help": {"text": RULES[id].fix}}
+        for id in sorted({each.rule for each in findings})
+    ]
+    driver = {"name": "safe-deploy", "version": version("cdk-safe-deploy"), "rules": rules}
     lines_in = cache(_resource_lines)
     results = [
         {
@@ -62,14 +50,14 @@ def as_sarif(findings: list[Finding]) -> dict[str, Any]:
                 {
                     "physicalLocation": {
                         "artifactLocation": {"uri": quote(Path(os.path.relpath(each.file)).as_posix())},
-                        "region": {"startLine": each.line or lines_in(each.file).get(each.resource, 1)},
+                        "region": {"startLine": each.line or _line_of(each.resource, lines_in(each.file))},
                     },
                     "logicalLocations": [
                         {"name": each.resource, "fullyQualifiedName": each.construct_path or each.resource}
                     ],
                 }
             ],
-            "suppressions": [{"kind": "inSource", "justification": each.acknowledged}] if each.acknowledged else [],
+            "suppressions": _suppressions(each),
         }
         for each in findings
     ]
@@ -78,6 +66,17 @@ def as_sarif(findings: list[Finding]) -> dict[str, Any]:
         "version": "2.1.0",
         "runs": [{"tool": {"driver": driver}, "results": results}],
     }
+
+
+def _suppressions(finding: Finding) -> list[dict[str, str]]:
+    if finding.acknowledged:
+        return [{"kind": "inSource", "justification": finding.acknowledged}]
+    return [{"kind": "external", "justification": "It is in the baseline."}] if finding.in_baseline else []
+
+
+def _line_of(id: str, lines: dict[str, int]) -> int:
+    """SAM names what it generates after the resource that the user wrote."""
+    return next((lines[id[:length]] for length in range(len(id), 0, -1) if id[:length] in lines), 1)
 
 
 def _resource_lines(file: str) -> dict[str, int]:

@@ -4,14 +4,36 @@ Every synth pays for these imports, so nothing here may load numpy, lark, yaml o
 """
 
 from safe_deploy.review import rules
-from safe_deploy.review.checks import cycles, parts, published, rollback_alarms, room, topics, versions, wiring, wrapper
+from safe_deploy.review.checks import (
+    acknowledgements,
+    cycles,
+    parts,
+    published,
+    rollback_alarms,
+    room,
+    topics,
+    versions,
+    wiring,
+    wrapper,
+)
 from safe_deploy.review.context import Context
 from safe_deploy.review.engine import resource_findings, stack_findings
 from safe_deploy.review.findings import Finding
 from safe_deploy.template import ours
 from safe_deploy.template.graph import Graph
 
-_MODULES_WITH_CHECKS = (cycles, parts, published, rollback_alarms, room, topics, versions, wiring, wrapper)
+_MODULES_WITH_CHECKS = (
+    acknowledgements,
+    cycles,
+    parts,
+    published,
+    rollback_alarms,
+    room,
+    topics,
+    versions,
+    wiring,
+    wrapper,
+)
 
 
 def review_at_synth(graph: Graph) -> list[Finding]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from safe_deploy.template.functions import AliasRelease, find_function, releases, triggers
+from safe_deploy.template.functions import AliasRelease, Trigger, find_function, releases, triggers
 from safe_deploy.template.graph import Graph, index, once_per_graph
 from safe_deploy.template.identity import split_function
 from safe_deploy.template.stack import Resource
@@ -30,6 +30,39 @@ def answered(release: AliasRelease) -> Iterator[tuple[Literal["queue", "url", "d
             yield "door", permission
 
 
+def unguarded(release: AliasRelease) -> list[Trigger]:
+    """The triggers that go around the alias, less those that pin a version and release it gradually themselves."""
+    return [
+        each
+        for each in release.bypasses
+        if not (each.qualifier == release.version and each.resource in _gradual_state_machines(release.graph))
+    ]
+
+
+@once_per_graph
+def _gradual_state_machines(graph: Graph) -> dict[Resource | None, list[Resource]]:
+    def machine(alias: Resource) -> list[Resource | None]:
+        preference = alias["DeploymentPreference"]
+        version = graph.find("StepFunctions::StateMachineVersion", preference["StateMachineVersionArn"].symbol, alias)
+        if version is None or preference["Type"].symbol == "ALL_AT_ONCE":
+            return []
+        return [graph.find("StepFunctions::StateMachine", version["StateMachineArn"].symbol, version)]
+
+    return index(graph.of_type("StepFunctions::StateMachineAlias"), machine)
+
+
+def is_left_over(graph: Graph, trigger: Trigger) -> bool:
+    """Whether it is only a permission, for a topic or rule in the templates that does not call the function."""
+    permission = trigger.resource
+    if permission.type != "AWS::Lambda::Permission":
+        return False
+    source = permission["SourceArn"].symbol
+    if topic := graph.find("SNS::Topic", source, permission):
+        endpoints = (each["Endpoint"].symbol for each in topic["Subscription"])
+        return all(find_function(graph, each, topic) is not trigger.function for each in endpoints)
+    return graph.find("Events::Rule", source, permission) is not None
+
+
 def permitted_around(release: AliasRelease) -> list[Resource]:
     """The permissions to call the function's newest code directly: unqualified, by version or by another alias."""
     graph, newest = release.graph, ("$LATEST", release.version)
@@ -38,8 +71,8 @@ def permitted_around(release: AliasRelease) -> list[Resource]:
         for alias in graph.referrers("Lambda::Alias", "FunctionName", release.function)
         if alias not in releases(graph) and alias["FunctionVersion"].symbol in newest
     }
-    unguarded = {"", *newest, *followers} - {release.alias["Name"].symbol}
-    return [each for each in _permissions(graph).get(release.function, []) if _qualifier(each) in unguarded]
+    around = {"", *newest, *followers} - {release.alias["Name"].symbol}
+    return [each for each in _permissions(graph).get(release.function, []) if _qualifier(each) in around]
 
 
 def _qualifier(permission: Resource) -> str:

@@ -1,6 +1,7 @@
 """Parse one JSON or YAML file, within limits."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,10 @@ from safe_deploy.template.values import TemplateError
 MOST_BYTES = 10_000_000  # CloudFormation takes 1 MB, without the indentation
 DEEPEST = 100
 MOST_VALUES = 2_000_000  # counting each use of a YAML anchor
+
+_LOOKS_LIKE_A_TEMPLATE = re.compile(
+    r'^(Resources|AWSTemplateFormatVersion) *:|^ {0,4}\t?\{?"Resources" *:', re.MULTILINE
+)
 
 
 def read(path: Path, most_bytes: int = MOST_BYTES) -> Any:
@@ -23,6 +28,23 @@ def read(path: Path, most_bytes: int = MOST_BYTES) -> Any:
     return parse(data, path)
 
 
+def is_other_document(path: Path) -> bool:
+    """Whether it is a file that was never meant as a template. A template with a mistake in it is not one."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        data = file.read(MOST_BYTES)
+    text = data.decode(json.detect_encoding(data), "replace")
+    if "Resources" not in text:
+        return True
+    try:
+        document = parse(data, path)
+    except TemplateError:
+        return not _LOOKS_LIKE_A_TEMPLATE.search(text)
+    resources = document.get("Resources") if isinstance(document, dict) else None
+    return not isinstance(resources, dict) or not ("::" in text or "AWSTemplateFormatVersion" in document)
+
+
 def parse(data: bytes, path: Path | str) -> Any:
     """The document in `data`, which came from `path`."""
     try:
@@ -34,7 +56,7 @@ def parse(data: bytes, path: Path | str) -> Any:
     from safe_deploy.template import yaml_files  # only YAML pays for its parser
 
     try:
-        return yaml_files.parse(data, str(path), DEEPEST)
+        return yaml_files.parse(data, DEEPEST)
     except RecursionError:
         raise _too_deep(path) from None
     except ValueError as error:
@@ -51,9 +73,9 @@ def or_empty(template: Any) -> Any:
     return {"Resources": {}} | template if isinstance(template, dict) else template
 
 
-def checked(template: Any, source: str) -> dict[str, Any]:
-    """Return `template` if it has the outline of one."""
-    level, depth, values = [template], 0, 0
+def check_size(document: Any, source: str) -> None:
+    """Refuse a document that is too deep, or that its YAML anchors make too large."""
+    level, depth, values = [document], 0, 0
     while level:
         groups = [each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)]
         depth, values = depth + 1, values + sum(map(len, groups))
@@ -62,6 +84,11 @@ def checked(template: Any, source: str) -> dict[str, Any]:
         if values > MOST_VALUES:
             raise TemplateError(f"{source} is over the limit of {MOST_VALUES:,} values.")
         level = [child for group in groups for child in group]
+
+
+def checked(template: Any, source: str) -> dict[str, Any]:
+    """Return `template` if it has the outline of one."""
+    check_size(template, source)
     resources = template.get("Resources") if isinstance(template, dict) else None
     if not isinstance(resources, dict):
         raise TemplateError(f"{source} is not a CloudFormation template: it has no Resources.")

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +13,44 @@ from safe_deploy.template.values import TemplateError, UnresolvedError, Value
 
 _MOST_STACKS = 2000
 _MOST_MANIFEST_BYTES = 200_000_000
+_PSEUDO_PARAMETERS = {
+    "AWS::AccountId": (r"\d{12}", "111111111111"),
+    "AWS::Region": (r"[a-z]+(-[a-z]+)+-\d+", "eu-west-1"),
+    "AWS::StackName": (r"[A-Za-z][A-Za-z0-9-]*", "shop-prod"),
+}
 
 
 def load(source: str | Path | Mapping[str, Any], parameters: Mapping[str, str] | None = None) -> Graph:
     """Read a parsed template, a template file or a cloud assembly's folder. `parameters` replace defaults."""
-    try:
-        stacks = list(_Reader(parameters or {}).stacks(source))
-    except UnresolvedError as error:
-        raise TemplateError(f"{source} is not a valid cloud assembly: {error}.") from None
-    declared = {name for stack in stacks for name in stack.section("Parameters")}
-    if strangers := sorted(set(parameters or ()) - declared):
-        raise TemplateError(
-            f"no template has the parameter {strangers[0]}. Choose from: {', '.join(sorted(declared)) or 'none'}."
-        )
-    for name, value in (parameters or {}).items():
+    return load_each([source], parameters)[0]
+
+
+def load_each(
+    sources: Iterable[str | Path | Mapping[str, Any]], parameters: Mapping[str, str] | None = None
+) -> list[Graph]:
+    """Read sources that have nothing to do with each other, less any that another holds as a nested stack."""
+    families = []
+    for source in sources:
+        try:
+            families.append(list(_Reader(parameters or {}).stacks(source)))
+        except UnresolvedError as error:
+            raise TemplateError(f"{source} is not a valid cloud assembly: {error}.") from None
+    stacks = [stack for family in families for stack in family]
+    if families:
+        _check_parameters(stacks, parameters or {})
+    nested = {Path(stack.file).resolve() for stack in stacks if stack.holders}
+    return [Graph(family) for family in families if not (family and Path(family[0].file).resolve() in nested)]
+
+
+def _check_parameters(stacks: list[Stack], parameters: Mapping[str, str]) -> None:
+    declared = {str(name) for stack in stacks for name in stack.section("Parameters")}
+    if strangers := sorted(set(parameters) - declared - set(_PSEUDO_PARAMETERS)):
+        choices = ", ".join([*sorted(declared), *_PSEUDO_PARAMETERS])
+        raise TemplateError(f"no template has the parameter {strangers[0]}. Choose from: {choices}.")
+    for name, (pattern, example) in _PSEUDO_PARAMETERS.items():
+        if name in parameters and not re.fullmatch(pattern, parameters[name]):
+            raise TemplateError(f"{name}={parameters[name]!r} is not valid. Pass a value such as {example}.")
+    for name, value in parameters.items():
         for stack in stacks:
             match stack.section("Parameters").get(name):
                 case {"AllowedValues": list(allowed), "Type": "String"} if value not in [
@@ -35,7 +59,6 @@ def load(source: str | Path | Mapping[str, Any], parameters: Mapping[str, str] |
                     raise TemplateError(
                         f"{name}={value!r} is not allowed. Choose from: {', '.join(map(str, allowed))}."
                     )
-    return Graph(stacks)
 
 
 def load_stage(folder: Path) -> Graph:
@@ -51,14 +74,19 @@ class _Reader:
         self._parameters, self._is_at_synth = parameters, is_at_synth
         self._keys: set[str] = set()
         self._hashes_layers = False
+        self._account = parameters.get("AWS::AccountId", ANY_ACCOUNT)
+        self._region = parameters.get("AWS::Region", ANY_REGION)
+        self._suppressed: dict[str, dict[str, str]] = {}
 
     def stacks(self, source: str | Path | Mapping[str, Any]) -> Iterator[Stack]:
+        name = self._parameters.get("AWS::StackName")
         if isinstance(source, Mapping):
-            yield from self._family(self._stack(None, "Stack", dict(source)), {}, ())
+            yield from self._family(self._stack(None, name or "Stack", dict(source)), {}, ())
         elif Path(source).is_dir():
+            self._suppressed = {} if self._is_at_synth else _suppressed_in(Path(source) / "validation-report.json")
             yield from self._assembly(Path(source), ())
         else:
-            yield from self._family(self._stack(Path(source), Path(source).name.partition(".")[0]), {}, ())
+            yield from self._family(self._stack(Path(source), name or Path(source).name.partition(".")[0]), {}, ())
 
     def _stack(self, file: Path | None, name: str, template: Any = None) -> Stack:
         key = plain = re.sub(r"[^A-Za-z0-9]+", "-", name) or "Stack"
@@ -75,8 +103,17 @@ class _Reader:
         for transform in Value(template.get("Transform")):
             if not transform.symbol.startswith(("AWS::Serverless", "AWS::LanguageExtensions", "AWS::SecretsManager")):
                 unread["Transform"] = f"the macro {transform.symbol} may change anything in it"
-        template = template if self._is_at_synth else sam.expanded(template, self._parameters, source)
-        return Stack(key, plain, template, str(file or ""), parameters=self._parameters.get, unread=unread)
+        template = template if self._is_at_synth else sam.expanded(template, self._parameters, source, unread)
+        return Stack(
+            key,
+            plain,
+            template,
+            str(file or ""),
+            self._region,
+            self._account,
+            parameters=self._parameters.get,
+            unread=unread,
+        )
 
     def _assembly(self, folder: Path, within: tuple[Path, ...]) -> Iterator[Stack]:
         if not (folder / "manifest.json").is_file() or folder.resolve() in within:
@@ -94,8 +131,8 @@ class _Reader:
                 file = folder / properties["templateFile"].text()
                 stack = self._stack(file, properties["stackName"].text(id), files.or_empty(files.read(file)))
                 account, _, region = artifact["environment"].text().removeprefix("aws://").partition("/")
-                stack.account = account if account.isdigit() else ANY_ACCOUNT
-                stack.region = ANY_REGION if region in ("", "unknown-region") else region
+                stack.account = account if account.isdigit() else self._account
+                stack.region = self._region if region in ("", "unknown-region") else region
                 stack.hashes_layers, stack.path = self._hashes_layers, artifact["displayName"].text(id)
                 metadata = dict(artifact["metadata"].pairs())
                 if more := artifact["additionalMetadataFile"].text():
@@ -114,6 +151,11 @@ class _Reader:
             }
             for path, entries in metadata.items()
         }
+        stack.acknowledged = dict(stack.acknowledged) | {
+            path: {**reasons, **stack.acknowledged.get(path, {})}
+            for path, reasons in self._suppressed.items()
+            if path.startswith(f"{stack.root.path}/")
+        }
         yield stack
         lineage = (*within, Path(stack.file).resolve())
         for resource in stack.resources.values():
@@ -129,6 +171,22 @@ class _Reader:
             child.region, child.account, child.hashes_layers = stack.region, stack.account, stack.hashes_layers
             child.parameters, child.path = _passed_by(resource), nested_scope(resource.path)
             yield from self._family(child, metadata, lineage)
+
+
+def _suppressed_in(report: Path) -> dict[str, dict[str, str]]:
+    """Reasons by construct path and rule, from the CDK's report on the `Review` plugin.
+
+    It is the only place where an assembly records what was acknowledged on a stage or the app.
+    """
+    found: dict[str, dict[str, str]] = {}
+    plugins = Value(files.read(report, _MOST_MANIFEST_BYTES) if report.is_file() else None, report.name)[
+        "pluginReports"
+    ]
+    for violation in (each for plugin in plugins for each in plugin["suppressedViolations"]):
+        for construct in violation["violatingConstructs"]:
+            reasons = found.setdefault(construct["constructPath"].symbol, {})
+            reasons[violation["acknowledgedId"].symbol] = violation["reason"].symbol
+    return found
 
 
 def _paths(stack: Stack, metadata: dict[str, Value]) -> dict[str, str]:

@@ -8,12 +8,13 @@ from safe_deploy.template.stack import Stack
 from safe_deploy.template.values import TemplateError
 
 
-def selected(graph: Graph, patterns: Iterable[str]) -> list[Stack]:
+def selected(graph: Graph | list[Graph], patterns: Iterable[str]) -> list[Stack]:
     """The stacks that any pattern names, or all of them if there is none. A nested stack goes with its root.
 
     A pattern is a stack's name or path, or the path of a stage, and may hold globs.
     """
-    roots = [stack for stack in graph.stacks if stack.root is stack]
+    stacks = graph.stacks if isinstance(graph, Graph) else [stack for each in graph for stack in each.stacks]
+    roots = [stack for stack in stacks if stack.root is stack]
     chosen: set[Stack] = set()
     for pattern in patterns:
         matches = {root for root in roots if any(_matches(name, pattern.strip("/")) for name in _names(root))}
@@ -21,7 +22,7 @@ def selected(graph: Graph, patterns: Iterable[str]) -> list[Stack]:
             choices = sorted({name for root in roots for name in _names(root)})
             raise TemplateError(f"no stack or stage matches {pattern!r}. Choose from: {', '.join(choices) or 'none'}.")
         chosen |= matches
-    return [stack for stack in graph.stacks if not chosen or stack.root in chosen]
+    return [stack for stack in stacks if not chosen or stack.root in chosen]
 
 
 def _matches(name: str, pattern: str) -> bool:

@@ -1,19 +1,23 @@
 """Functions, their versions, their asynchronous calls and their hooks."""
 
 import re
+from collections.abc import Callable
+from functools import cache
 
 from safe_deploy.review import rules
 from safe_deploy.review.checks.wiring import async_configs
 from safe_deploy.review.context import Context, Faults, span
 from safe_deploy.review.engine import check
-from safe_deploy.template import assets, functions, references
+from safe_deploy.template import assets, callers, functions, references
 from safe_deploy.template.functions import AliasRelease, find_function, releases, triggers
 from safe_deploy.template.graph import Graph, index, once_per_graph
+from safe_deploy.template.identity import NAMING
 from safe_deploy.template.roles import role_allows
-from safe_deploy.template.stack import Resource
+from safe_deploy.template.stack import Resource, Stack
 from safe_deploy_runtime import contract
 
 _GATEWAY_SECONDS = {"rest": 29, "http": 30}
+_POINTER = re.compile(r"(?i)(name|arn|id|table|bucket|queue|topic|region)s?$|^(env|environment|stage)(type)?$")
 _REPORTS = "PutLifecycleEventHookExecutionStatus"
 
 
@@ -54,6 +58,7 @@ def keeps_async_failures(context: Context, function: Resource) -> Faults:
         config = configs.get(trigger.qualifier or "$LATEST")
         if (
             trigger.kind == "async"
+            and not callers.is_left_over(context.graph, trigger)
             and not function["DeadLetterConfig"]["TargetArn"]
             and not (config and config["DestinationConfig"]["OnFailure"])
         ):
@@ -77,7 +82,7 @@ def version_is_renewed(context: Context, version: Resource) -> Faults:
         for name in references.names_in(
             [properties.get(key) for key in ("Environment", "Layers", "MemorySize", "Timeout")], function.stack
         )
-        if name in function.stack.section("Parameters")
+        if name in _settings(graph)(function.stack)
     ]
     layers = [each for each in references.needs(graph)[function] if each.type == "AWS::Lambda::LayerVersion"]
     if not re.search(r"[0-9a-f]{8}$", version.id) and not version["CodeSha256"] and not version["Description"]:
@@ -99,6 +104,27 @@ def version_is_renewed(context: Context, version: Resource) -> Faults:
     yield rules.VERSION_NOT_RENEWED.fault(
         f"A change to {stale} may publish no new version, and the old one then keeps serving.", fix=fix
     )
+
+
+@once_per_graph
+def _settings(graph: Graph) -> Callable[[Stack], set[str]]:
+    """The parameters that someone may change on a running stack.
+
+    Those that say which copy of the stack it is, as in a resource's name, or that point at another
+    resource, are set once.
+    """
+
+    @cache
+    def settings(stack: Stack) -> set[str]:
+        names = [
+            (each.definition.get("Properties") or {}).get(NAMING[each.type].name_property)
+            for each in stack.resources.values()
+            if each.type in NAMING
+        ]
+        fixed = set(references.names_in(names, stack))
+        return {name for name in stack.section("Parameters") if name not in fixed and not _POINTER.search(str(name))}
+
+    return settings
 
 
 @check("Lambda::Function")

@@ -3,13 +3,23 @@
 from safe_deploy.review import rules
 from safe_deploy.review.context import Context, Faults, span
 from safe_deploy.review.engine import check
-from safe_deploy.template import functions
+from safe_deploy.template import functions, ours
+from safe_deploy.template.alarms import Alarm, Metric, by_dimension
 from safe_deploy.template.functions import find_function, triggers
 from safe_deploy.template.graph import Graph, index, once_per_graph
 from safe_deploy.template.queues import Queue
 from safe_deploy.template.stack import Resource
 
 _LEVELS = ("ApproximateNumberOfMessagesVisible", "ApproximateAgeOfOldestMessage")
+_SENT = "NumberOfMessagesSent"
+_OF_READERS = (
+    "NumberOfMessagesReceived",
+    "NumberOfMessagesDeleted",
+    "NumberOfEmptyReceives",
+    "ApproximateNumberOfMessagesNotVisible",
+)
+_BELOW = ("LessThanThreshold", "LessThanOrEqualToThreshold")
+_WEEK = 604_800
 
 
 @check("SQS::Queue")
@@ -59,6 +69,9 @@ def dead_letters_keep(context: Context, resource: Resource) -> Faults:
             )
         elif dead_letters.retention <= source.retention and not source.is_fifo:
             on_arrival = dead_letters.retention <= (source.max_receives or 0) * source.visibility
+            is_ample = dead_letters.retention == source.retention >= _WEEK
+            if is_ample and not on_arrival and resource.stack not in ours.stacks(context.graph):
+                continue
             yield rules.DEAD_LETTERS_EXPIRE_EARLY.fault(
                 f"It keeps messages for {span(dead_letters.retention)} from their first send, and "
                 f"{source.resource.title} for {span(source.retention)}, so a dead letter "
@@ -73,28 +86,66 @@ def is_watched(context: Context, resource: Resource) -> Faults:
     graph, queue = context.graph, Queue(context.graph, resource)
     is_last_stop, consumed = _is_last_stop(graph, resource), bool(triggers(graph, resource))
     # Lambda's and SNS's own sends do count as sends.
-    names = [*_LEVELS, *(["NumberOfMessagesSent"] if is_last_stop and resource not in _sources(graph) else [])]
+    names = [*_LEVELS, *([_SENT] if is_last_stop and resource not in _sources(graph) else [])]
     if context.heard(map(queue.metric, names), resource):
         return
     if is_last_stop and not consumed:
         yield rules.FAILURE_QUEUE_UNWATCHED.fault("Failed work will collect here and expire, and nobody is told.")
-    elif consumed or queue.redrive:
+    elif (consumed or queue.redrive) and not any(
+        _notices_a_stall(context, each.function) for each in triggers(graph, resource)
+    ):
         yield rules.BACKLOG_UNWATCHED.fault("If its worker stalls, nobody is told.")
+
+
+def _notices_a_stall(context: Context, worker: Resource) -> bool:
+    """Whether someone is told when the worker is called too seldom."""
+    calls = Metric.of("AWS/Lambda", "Invocations", FunctionName=worker.name)
+    return any(map(_fires_on_too_few, context.heard([calls], worker)))
+
+
+def _fires_on_too_few(alarm: Alarm) -> bool:
+    return len(alarm.queries.by_id) == 1 and alarm.resource["ComparisonOperator"].symbol in _BELOW
 
 
 @check("CloudWatch::Alarm")
 def sees_dead_letters(context: Context, resource: Resource) -> Faults:
-    """SQS's own moves are not counted as sends."""
-    graph, metrics = context.graph, context.alarm(resource).metrics
-    if [metric.name for metric in metrics] not in (["NumberOfMessagesSent"], ["NumberOfMessagesReceived"]):
+    """An alarm that reads only a dead-letter or failure queue should notice a message arriving there."""
+    graph, alarm = context.graph, context.alarm(resource)
+    names = {
+        dict(each.dimensions).get("QueueName", "") if each.namespace == "AWS/SQS" else "" for each in alarm.metrics
+    }
+    queue = graph.find("SQS::Queue", names.pop(), resource) if len(names) == 1 else None
+    if queue is None or not _is_last_stop(graph, queue) or not (why := _why_blind(graph, alarm, queue)):
         return
-    queue = graph.find("SQS::Queue", dict(metrics[0].dimensions).get("QueueName", ""), resource)
-    if queue and queue in _sources(graph) and not (metrics[0].name.endswith("Received") and triggers(graph, queue)):
+    others = by_dimension(graph).get(("QueueName", queue.name), [])
+    is_covered = any(not _why_blind(graph, each, queue) for each in others)
+    reads_sends = any(each.name == _SENT for each in alarm.metrics)
+    if reads_sends or not is_covered:
         yield rules.DEAD_LETTER_ALARM_BLIND.fault(
-            f"{metrics[0].name} does not count the messages that SQS moves to {queue.title}, so dead letters will not "
-            "fire it.",
-            severity="warning" if queue in _destinations(graph) else "error",
+            f"{why}, so dead letters will not fire it.",
+            severity="warning" if is_covered or (reads_sends and queue in _destinations(graph)) else "error",
+            fix="Use the Sum of NumberOfMessagesReceived." if triggers(graph, queue) else None,
         )
+
+
+def _why_blind(graph: Graph, alarm: Alarm, queue: Resource) -> str | None:
+    names = {each.name for each in alarm.metrics}
+    if names <= set(_LEVELS):
+        is_inverted = _fires_on_too_few(alarm) and alarm.resource["AlarmActions"] and not alarm.parents
+        return f"It fires when {queue.title} is empty, and not when it fills" if is_inverted else None
+    blind = (
+        {} if _is_read(graph, queue) else dict.fromkeys(_OF_READERS, f"stays at 0 while nothing reads {queue.title}")
+    )
+    if queue in _sources(graph):
+        blind[_SENT] = f"does not count the messages that SQS moves to {queue.title}"
+    return f"{min(names)} {blind[min(names)]}" if names <= blind.keys() else None
+
+
+def _is_read(graph: Graph, queue: Resource) -> bool:
+    pipes = graph.referrers("Pipes::Pipe", "Source", queue)
+    return bool(
+        triggers(graph, queue) or pipes or graph.referrers("Lambda::EventSourceMapping", "EventSourceArn", queue)
+    )
 
 
 @check("SQS::Queue")
@@ -114,6 +165,9 @@ def fits_concurrency(context: Context, mapping: Resource) -> Faults:
         and ":sqs:" in mapping["EventSourceArn"].symbol
         and function["ReservedConcurrentExecutions"].raw is not None
     ):
+        queue = context.graph.find("SQS::Queue", mapping["EventSourceArn"].symbol, mapping)
+        if queue and not Queue(context.graph, queue).redrive:
+            return  # a throttled message only waits
         reserved = function["ReservedConcurrentExecutions"].number()
         if mapping["ScalingConfig"]["MaximumConcurrency"].number(1000) > reserved:
             yield rules.WORKER_WILL_BE_THROTTLED.fault(

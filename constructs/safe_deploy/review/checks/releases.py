@@ -7,7 +7,7 @@ from safe_deploy.review import rules
 from safe_deploy.review.checks.rollback_alarms import metric_alarms
 from safe_deploy.review.context import Context, Faults, span
 from safe_deploy.review.engine import check
-from safe_deploy.template import functions
+from safe_deploy.template import functions, ours
 from safe_deploy.template.alarms import Alarm
 from safe_deploy.template.functions import AliasRelease, releases
 from safe_deploy.template.graph import Graph, index, once_per_graph
@@ -50,7 +50,8 @@ def _can_roll_back(release: AliasRelease) -> Faults:
         )
     elif not release.alarms:
         yield rules.NO_ROLLBACK_ALARMS.fault(
-            f"{group} reads no alarm, so a bad version waits out the canary and then gets all traffic."
+            f"{group} reads no alarm, so a bad version waits out the canary and then gets all traffic.",
+            severity="error" if _was_meant_to_have_alarms(release) else "warning",
         )
     if release.alarms and not release.rolls_back:
         yield rules.NO_AUTOMATIC_ROLLBACK.fault(f"An alarm stops {group}, but does not return the traffic.")
@@ -63,6 +64,11 @@ def _can_roll_back(release: AliasRelease) -> Faults:
             yield rules.COMPOSITE_ROLLBACK_ALARM.fault(
                 f"CodeDeploy is not documented to read a composite such as {alarm.resource.title}."
             )
+
+
+def _was_meant_to_have_alarms(release: AliasRelease) -> bool:
+    """A canary with none still limits the harm for a while, and a hook or a person may be what judges it."""
+    return bool(ours.part(release.alias) or release.group["AlarmConfiguration"]["Alarms"])
 
 
 @_on_releases

@@ -1,6 +1,7 @@
 """Do a function's triggers and settings reach the alias that is released?"""
 
 import re
+from contextlib import suppress
 
 from safe_deploy.review import rules
 from safe_deploy.review.context import Context, Faults
@@ -10,6 +11,7 @@ from safe_deploy.template.development import is_development
 from safe_deploy.template.functions import AliasRelease, find_function, releases, triggers
 from safe_deploy.template.graph import Graph
 from safe_deploy.template.stack import Resource
+from safe_deploy.template.values import UnresolvedError
 
 _RETURNS_FAILURES = re.compile(
     r"batchItemFailures|process_partial_response|processPartialResponse|safe_deploy_runtime.*process_batch"
@@ -22,13 +24,19 @@ def gets_the_traffic(context: Context, alias: Resource) -> Faults:
     rule = rules.TRIGGER_BYPASSES_CANARY
     if own := ours.own_releases(context.graph).get(alias):
         fix = f"Point it at the release's alias, or acknowledge SafeDeploy::{rule.id} on the function."
-        for caller in [each.resource for each in own.bypasses] or callers.permitted_around(own):
+        for caller in [each.resource for each in callers.unguarded(own)] or callers.permitted_around(own):
             yield rule.fault(_goes_around(caller, own), fix=fix)
     elif release := releases(context.graph).get(alias):
-        for trigger in release.bypasses:
+        for trigger in callers.unguarded(release):
             # A permission alone may be left over from a caller that has moved.
-            is_certain = not trigger.resource.type.endswith("::Permission")
+            is_certain = not trigger.resource.type.endswith("::Permission") and not _is_all_at_once(release)
             yield rule.fault(_goes_around(trigger.resource, release), severity="error" if is_certain else "warning")
+
+
+def _is_all_at_once(release: AliasRelease) -> bool:
+    with suppress(UnresolvedError):
+        return release.shift.length == 0
+    return False
 
 
 def _goes_around(caller: Resource, release: AliasRelease) -> str:

@@ -54,6 +54,14 @@ STACK_OVER_LIMIT = ReviewRule(
     fix="Move a Service into a NestedStack or another stack.",
     at_synth=True,
 )
+ACKNOWLEDGEMENT_IGNORED = ReviewRule(
+    "acknowledgement-ignored",
+    _SECTION,
+    "warning",
+    reason="An acknowledgement has a misspelt id or no reason, so it has no effect.",
+    fix="Give the rule's exact id, after SafeDeploy:: in the CDK, and a reason.",
+    at_synth=True,
+)
 DEVELOPMENT_STAGE = ReviewRule(
     "development-stage",
     _SECTION,

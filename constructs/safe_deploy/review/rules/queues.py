@@ -1,8 +1,8 @@
-"""The rules of the section "Queues and asynchronous calls"."""
+"""The rules of the section "Queues, streams and asynchronous calls"."""
 
 from safe_deploy.review.rules.rule import ReviewRule
 
-_SECTION = "Queues and asynchronous calls"
+_SECTION = "Queues, streams and asynchronous calls"
 
 VISIBILITY_TOO_SHORT = ReviewRule(
     "visibility-too-short",
@@ -31,7 +31,8 @@ DEAD_LETTERS_EXPIRE_EARLY = ReviewRule(
     "dead-letters-expire-early",
     _SECTION,
     "error",
-    reason="A dead-letter queue keeps messages no longer than its source, so they can expire on arrival.",
+    reason="A dead-letter queue keeps messages for less time than its source, or for as long and under a week, so they "
+    "can expire on arrival.",
     fix="Keep dead letters for 14 days, and the source's messages for less.",
     other_severity="warning",
 )
@@ -46,7 +47,8 @@ DEAD_LETTER_ALARM_BLIND = ReviewRule(
     "dead-letter-alarm-blind",
     _SECTION,
     "error",
-    reason="An alarm reads `NumberOfMessagesSent` of a dead-letter queue, which leaves out what SQS moves there.",
+    reason="An alarm on a dead-letter queue cannot see a message arrive. `NumberOfMessagesSent` leaves out what SQS "
+    "moves there, and the counts of received, deleted and hidden messages stay at 0 while nothing reads it.",
     fix="Use the Maximum of ApproximateNumberOfMessagesVisible.",
     other_severity="warning",
 )
@@ -116,4 +118,20 @@ ASYNC_FAILURES_LOST = ReviewRule(
     "warning",
     reason="An asynchronous trigger has no failure destination, so an event that keeps failing is dropped.",
     fix="Give the qualifier that is called an on-failure queue, with an alarm on it.",
+)
+STREAM_STALLS_UNSEEN = ReviewRule(
+    "stream-stalls-unseen",
+    _SECTION,
+    "warning",
+    reason="A Kinesis or DynamoDB stream's consumer retries without end and has no alarm on `IteratorAge`, so one bad "
+    "record holds up its shard unseen until it expires.",
+    fix="Set MaximumRetryAttempts and an on-failure destination, or add an alarm on the function's IteratorAge.",
+    production_only=True,
+)
+STREAM_FAILURES_LOST = ReviewRule(
+    "stream-failures-lost",
+    _SECTION,
+    "warning",
+    reason="A stream's consumer limits its retries and has no failure destination, so failing records are skipped.",
+    fix="Give the mapping an on-failure destination, with an alarm on it.",
 )

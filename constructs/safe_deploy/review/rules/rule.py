@@ -1,6 +1,7 @@
 """What a rule is, and the registry that holds them all."""
 
 from dataclasses import KW_ONLY, dataclass
+from difflib import get_close_matches
 from typing import Literal, NamedTuple
 
 Severity = Literal["error", "warning", "note"]
@@ -46,3 +47,8 @@ class Fault(NamedTuple):
     severity: Severity
     message: str
     fix: str
+
+
+def nearest(id: str) -> str:
+    """The id of the rule that is spelt most like `id`."""
+    return get_close_matches(id.lower(), RULES, n=1, cutoff=0)[0]

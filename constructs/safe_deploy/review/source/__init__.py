@@ -8,6 +8,7 @@ from pathlib import Path
 
 from safe_deploy.review.findings import Finding, unchecked
 from safe_deploy.review.source import batches, retries, timeouts
+from safe_deploy.review.source.installed import installed_names
 from safe_deploy.review.source.program import Module, Program
 from safe_deploy.template.values import TemplateError
 
@@ -50,9 +51,11 @@ def review_source(root: Path) -> list[Finding]:
 def _python_files(root: Path) -> list[Path]:
     files = [root] if root.is_file() else []
     for folder, names, file_names in os.walk(root):
-        installed = {name.partition("-")[0].lower() for name in names if name.endswith(".dist-info")}
+        installed = installed_names(Path(folder), names)
         names[:] = sorted(name for name in names if not _NOT_YOURS.fullmatch(name) and name.lower() not in installed)
-        files += [Path(folder, name) for name in sorted(file_names) if name.endswith(".py")]
+        files += [
+            Path(folder, name) for name in sorted(file_names) if name.endswith(".py") and name.lower() not in installed
+        ]
         if len(files) > MOST_FILES:
             raise TemplateError(
                 f"{root} holds over the limit of {MOST_FILES:,} Python files. Pass the handlers' own folder."

@@ -1,0 +1,134 @@
+"""Tell a gap in what a template sets out to do from advice about what it never set out to do.
+
+A stack with no canary at all has made a choice, while one with a canary on all functions but one has forgotten it.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+from safe_deploy.review import rules
+from safe_deploy.review.context import notifiers
+from safe_deploy.template import functions, ours
+from safe_deploy.template.alarms import alarms
+from safe_deploy.template.functions import releases, triggers
+from safe_deploy.template.graph import Graph, once_per_graph
+from safe_deploy.template.queues import Queue
+from safe_deploy.template.stack import Resource, Stack
+from safe_deploy.template.values import UnresolvedError
+
+Test = Callable[[Graph, Resource], object]
+
+
+class Practice(NamedTuple):
+    """Something that a stack may do without. A warning about it stands if either test holds."""
+
+    lack: str
+    """What to call its absence, in the line of summary."""
+    shown_by: Test = lambda graph, resource: False
+    """Whether a resource shows that its stack sets out to follow the practice."""
+    is_pressing: Test = lambda graph, resource: False
+    """Whether the faulted resource is at risk whatever its stack sets out to do."""
+
+
+def _is_gradual(graph: Graph, resource: Resource) -> bool:
+    release = releases(graph).get(resource)
+    return _is_idle_group(graph, resource) if release is None else release.shift.length > 0
+
+
+def _is_idle_group(graph: Graph, group: Resource) -> bool:
+    if group.type != "AWS::CodeDeploy::DeploymentGroup":
+        return False
+    application = graph.find("CodeDeploy::Application", group["ApplicationName"].symbol, group)
+    is_for_lambda = application is not None and application["ComputePlatform"].symbol == "Lambda"
+    return is_for_lambda and all(release.group is not group for release in releases(graph).values())
+
+
+def _is_slo(graph: Graph, resource: Resource) -> bool:
+    return resource.type == "AWS::ApplicationSignals::ServiceLevelObjective"
+
+
+def _is_throttled(graph: Graph, resource: Resource) -> bool:
+    return resource.type.startswith("AWS::ApiGateway") and "ThrottlingRateLimit" in str(resource.definition)
+
+
+def _is_heard(graph: Graph, resource: Resource) -> bool:
+    return resource in alarms(graph) and bool(notifiers(alarms(graph)[resource]))
+
+
+def _watches_a_queue(graph: Graph, resource: Resource) -> bool:
+    return _is_heard(graph, resource) and any(each.namespace == "AWS/SQS" for each in alarms(graph)[resource].metrics)
+
+
+def _keeps_failures(graph: Graph, resource: Resource) -> bool:
+    return resource.type.startswith("AWS::Lambda::") and bool(
+        resource["DeadLetterConfig"] or resource["DestinationConfig"]["OnFailure"]
+    )
+
+
+def _reports_failures(graph: Graph, resource: Resource) -> bool:
+    return resource.type == "AWS::Lambda::EventSourceMapping" and bool(resource["FunctionResponseTypes"])
+
+
+def _has_deployment_alarms(graph: Graph, resource: Resource) -> bool:
+    return resource.type == "AWS::ECS::Service" and bool(resource["DeploymentConfiguration"]["Alarms"])
+
+
+def _is_alias(graph: Graph, resource: Resource) -> bool:
+    return resource.type == "AWS::Lambda::Alias"
+
+
+def _leaves_no_margin(graph: Graph, queue: Resource) -> bool:
+    return any(
+        Queue(graph, queue).visibility
+        <= functions.timeout(each.function) + each.resource["MaximumBatchingWindowInSeconds"].number(0)
+        for each in triggers(graph, queue)
+    )
+
+
+def _runs_far_beyond_the_gateway(graph: Graph, function: Resource) -> bool:
+    """A timeout of 30 s behind a REST API's 29 is the same limit, rounded."""
+    integrations = [each.resource for each in triggers(graph, function)]
+    is_set = any(each["Integration"]["TimeoutInMillis"] or each["TimeoutInMillis"] for each in integrations)
+    return is_set or functions.timeout(function) > 30
+
+
+PRACTICES = {
+    rules.NO_CANARY.id: Practice("no canary", _is_gradual),
+    rules.NO_ROLLBACK_ALARMS.id: Practice("no deployment alarms", _has_deployment_alarms, _is_alias),
+    rules.API_HAS_NO_SLO.id: Practice("no SLO", _is_slo),
+    rules.PAGES_ON_A_CAUSE.id: Practice("pages on causes", _is_slo),
+    rules.API_NOT_THROTTLED.id: Practice("no throttle", _is_throttled),
+    rules.TIMEOUT_OUTLASTS_GATEWAY.id: Practice("a timeout of 30 s", is_pressing=_runs_far_beyond_the_gateway),
+    rules.FAILURE_QUEUE_UNWATCHED.id: Practice("no dead-letter alarm", _is_heard),
+    rules.BACKLOG_UNWATCHED.id: Practice("no backlog alarm", _watches_a_queue),
+    rules.VISIBILITY_TOO_SHORT.id: Practice("visibility under six timeouts", is_pressing=_leaves_no_margin),
+    rules.BATCH_FAILURES_IGNORED.id: Practice("no partial batch responses", _reports_failures),
+    rules.ASYNC_FAILURES_LOST.id: Practice("no failure destination", _keeps_failures),
+    rules.STREAM_FAILURES_LOST.id: Practice("no destination for skipped records", _keeps_failures),
+}
+"""By the id of the rule that asks for each."""
+
+
+def is_advice(graph: Graph, resource: Resource, rule: str) -> bool:
+    """Whether a warning of `rule` asks for what the resource's stack never set out to do. One of ours always did."""
+    if rule not in PRACTICES or resource.stack in ours.stacks(graph):
+        return False
+    return not (_holds(PRACTICES[rule].is_pressing, graph, resource) or _sets_out(graph)(resource.stack.root, rule))
+
+
+def _holds(test: Test, graph: Graph, resource: Resource) -> bool:
+    with suppress(UnresolvedError):
+        return bool(test(graph, resource))
+    return False
+
+
+@once_per_graph
+def _sets_out(graph: Graph) -> Callable[[Stack, str], bool]:
+    @cache
+    def sets_out(root: Stack, rule: str) -> bool:
+        family = (each for stack in graph.stacks if stack.root is root for each in stack.resources.values())
+        return any(_holds(PRACTICES[rule].shown_by, graph, each) for each in family)
+
+    return sets_out
