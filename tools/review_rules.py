@@ -3,6 +3,7 @@
 from itertools import groupby
 from pathlib import Path
 
+from safe_deploy.review.advice import PRACTICES
 from safe_deploy.review.rules import RULES, ReviewRule
 
 FILE = Path(__file__).parents[1] / "docs/review-rules.md"
@@ -13,12 +14,13 @@ _INTRODUCTION = """\
 <!-- Generated from constructs/safe_deploy/review/rules/ by `python -m tools.review_rules`. -->
 
 Where a rule has two severities, it is an error only when the template leaves no doubt. A finding often gives a more
-exact fix than this page.
+exact fix than this page, and `safe-deploy review --explain RULE` gives an example of it.
 
 | Mark | Meaning |
 |---|---|
 | synth | [Every synth](review.md#at-every-synth) also runs it, on the resources of these constructs |
 | production | It is not asked of a [development stage](review.md#a-development-stage) |
+| advice | Its warning can be [mere advice](review.md#advice), on a stack that does not set out to do this |
 """
 _HEAD = "| Rule | Severity | Marks | What it finds | Fix |\n|---|---|---|---|---|\n"
 
@@ -31,7 +33,8 @@ def text() -> str:
 
 def _row(rule: ReviewRule) -> str:
     severities = [each for each in ("error", "warning", "note") if each in (rule.severity, rule.other_severity)]
-    marks = [mark for mark, holds in (("synth", rule.at_synth), ("production", rule.production_only)) if holds]
+    holds = {"synth": rule.at_synth, "production": rule.production_only, "advice": rule.id in PRACTICES}
+    marks = [mark for mark in holds if holds[mark]]
     fix = rule.fix.replace("<", r"\<").replace("*", r"\*")
     return f"| `{rule.id}` | {', '.join(severities)} | {', '.join(marks)} | {rule.reason} | {fix} |\n"
 

@@ -39,9 +39,12 @@ def edited(*edits):
 
 def found(template, **parameters):
     findings = review_templates(load(template, parameters))
-    assert all(each.severity in (RULES[each.rule].severity, RULES[each.rule].other_severity) for each in findings)
+    assert all(
+        each.is_advice or each.severity in (RULES[each.rule].severity, RULES[each.rule].other_severity)
+        for each in findings
+    )
     return {
-        (each.severity, each.rule, each.resource)
+        ("advice" if each.is_advice else each.severity, each.rule, each.resource)
         for each in findings
         if not each.acknowledged and "Ten times the traffic fits" not in each.message
     }

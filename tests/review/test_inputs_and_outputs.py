@@ -76,9 +76,8 @@ def test_sam_is_expanded_offline_and_its_handler_is_read(review, sam, monkeypatc
     monkeypatch.setenv("AWS_PROFILE", "missing")
     code, report = review(sam)
     assert (code, brief(report, "error")) == (1, {("batch-failures-ignored", "WorkerJobs")})
-    assert {("visibility-too-short", "Jobs"), ("returned-failures-unwatched", "WorkerAliaslive")} <= brief(
-        report, "warning"
-    )
+    assert ("returned-failures-unwatched", "WorkerAliaslive") in brief(report, "warning")
+    assert ("visibility-too-short", "Jobs") in {(each["rule"], each["resource"]) for each in report["advice"]}
     assert ("unchecked", "Library") in brief(report, "note")
 
 
@@ -94,7 +93,7 @@ def test_the_drill_takes_sam_too(sam, capsys):
 
 def test_sarif_points_at_the_resources_line(sam, capsys, monkeypatch):
     monkeypatch.chdir(sam.parent)
-    assert main(["review", "template.yaml", "--format", "sarif"]) == 1
+    assert main(["review", "template.yaml", "--format", "sarif", "--notes"]) == 1
     (run,) = json.loads(capsys.readouterr().out)["runs"]
     (result,) = [each for each in run["results"] if each["ruleId"] == "visibility-too-short"]
     place = result["locations"][0]["physicalLocation"]
@@ -168,6 +167,7 @@ def test_bytecode_in_a_released_asset(review, tmp_path, exclude):
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60))
+MERGE_BOMB = "a0: &a0 {x: 1}\n" + "".join(f"a{n}: &a{n} {{<<: *a{n - 1}, x{n}: 1}}\n" for n in range(1, 1000))
 
 
 @pytest.mark.parametrize(
@@ -181,6 +181,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         (b"a: " + b"[" * 200, "nested deeper"),
         (b"&a [*a]", "nested deeper"),
         (BOMB.encode(), "over the limit"),
+        (MERGE_BOMB.encode(), "over the limit"),
         (b" " * 10_000_001, "over the limit"),
         (b"Resources: {A: {Type: AWS::Serverless::Function}}", "SAM cannot expand"),
         (b"Resources: {A: {Type: AWS::CloudFormation::Stack, Properties: {TemplateURL: t.yaml}}}", "nests itself"),
@@ -192,3 +193,126 @@ def test_what_is_not_a_template_gets_one_line_and_exits_with_two(tmp_path, capsy
     assert main(["review", str(tmp_path / "t.yaml")]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
+
+
+INCLUDING = """
+Transform: AWS::Serverless-2016-10-31
+Parameters: {Alias: {Type: String}}
+Resources:
+  Api:
+    Type: AWS::Serverless::KIND
+    Properties:
+      StageName: prod
+      Auth: {DefaultAuthorizer: Own, Authorizers: {Own: {FunctionArn: !GetAtt Fn.Arn, MORE}}}
+      DefinitionBody: {Fn::Transform: {Name: AWS::Include, Parameters: {Location: api.yaml}}}
+  Fn:
+    Type: AWS::Serverless::Function
+    Properties:
+      <<: {Runtime: python3.13, Handler: app.handler, Timeout: 60}
+      AutoPublishAlias: !Ref Alias
+      Events: {Jobs: {Type: SQS, Properties: {Queue: !GetAtt Jobs.Arn}}}
+  Jobs: {Type: AWS::SQS::Queue}
+"""
+DEFINITION = """
+openapi: 3.0.1
+paths:
+  /: {get: {x-amazon-apigateway-integration: {uri: {Fn::Sub: "functions/${Fn.Arn}/invocations"}}}}
+"""
+
+
+@pytest.mark.parametrize("is_here", [True, False])
+@pytest.mark.parametrize(("kind", "more"), [("Api", ""), ("HttpApi", "AuthorizerPayloadFormatVersion: 2.0")])
+def test_sam_with_an_included_definition_a_merge_and_an_open_alias_is_reviewed(review, tmp_path, kind, more, is_here):
+    (tmp_path / "t.yaml").write_text(INCLUDING.replace("KIND", kind).replace("MORE", more))
+    if is_here:
+        (tmp_path / "api.yaml").write_text(DEFINITION)
+    _, report = review(tmp_path / "t.yaml")
+    assert brief(report, "error") == {("visibility-too-short", "Jobs")}
+    assert (("timeout-outlasts-gateway", "Fn") in brief(report, "warning")) == is_here
+    assert any("included from a file" in each["message"] for each in report["findings"]) != is_here
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("AWS::AccountId", "111111111111"), ("AWS::Region", "eu-west-1"), ("AWS::StackName", "shop")]
+)
+def test_a_pseudo_parameter_can_be_given(review, tmp_path, capsys, name, value):
+    queue = {"Type": "AWS::SQS::Queue", "Condition": "Here", "Properties": {"DelaySeconds": 1e300}}
+    file = tmp_path / "t.json"
+    file.write_text(
+        json.dumps({"Conditions": {"Here": {"Fn::Equals": [{"Ref": name}, value]}}, "Resources": {"Jobs": queue}})
+    )
+    assert review(file, "--parameter", f"{name}={value}")[0] == 1
+    assert review(file, "--parameter", f"{name}={value[:-1]}2")[0] == 0
+    assert main(["review", str(file), "--parameter", f"{name}=?"]) == 2
+    assert "Pass a value such as" in capsys.readouterr().err
+
+
+def test_the_plugins_report_carries_what_is_acknowledged_on_a_stage_or_the_app(review, tmp_path):
+    app = cdk.App(outdir=str(tmp_path))
+    stage = cdk.Stage(app, "Prod")
+    stack = cdk.Stack(stage, "Shop")
+    topic = sns.Topic(stack, "Pages", enforce_ssl=True)
+    alarm = cloudwatch.Alarm(stack, "Errors", metric=function(stack).metric_errors(), threshold=1, evaluation_periods=1)
+    alarm.add_alarm_action(actions.SnsAction(topic))
+    for scope, id in (
+        (app, "SafeDeploy::topic-policy-blocks-alarms"),
+        (stage, "SafeDeploy::topic-has-no-subscriber"),
+        (topic, "SafeDeploy::no-cannary"),
+        (topic, "topic-is-fifo"),
+        (topic, "AwsSolutions::SNS2"),
+    ):
+        cdk.Validations.of(scope).acknowledge(cdk.Acknowledgment(id=id, reason="On purpose."))
+    cdk.Validations.of(app).add_plugins(Review())
+    code, report = review(app.synth().directory)
+    assert (code, {each["acknowledged"] for each in report["acknowledged"]}) == (0, {"On purpose."})
+    assert [each["fix"] for each in report["findings"] if each["severity"] == "warning"] == [
+        "The nearest is SafeDeploy::no-canary.",
+        "The nearest is SafeDeploy::topic-is-fifo.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("patterns", "stacks"),
+    [
+        ([], {"Prod-Shop", "Beta-Shop"}),
+        (["Prod"], {"Prod-Shop"}),
+        (["Beta-Shop"], {"Beta-Shop"}),
+        (["*/Shop"], {"Prod-Shop", "Beta-Shop"}),
+        (["Prod/*", "Beta"], {"Prod-Shop", "Beta-Shop"}),
+        (["Pro"], None),
+    ],
+)
+def test_stacks_are_chosen_by_name_or_stage_with_their_nested_stacks(review, tmp_path, capsys, patterns, stacks):
+    app = cdk.App(outdir=str(tmp_path))
+    for stage in ("Prod", "Beta"):
+        inner = cdk.NestedStack(cdk.Stack(cdk.Stage(app, stage), "Shop"), "Inner")
+        cloudwatch.Alarm(inner, "Errors", metric=function(inner).metric_throttles(), threshold=1, evaluation_periods=1)
+        cdk.Validations.of(inner).acknowledge(cdk.Acknowledgment(id="SafeDeploy::typo", reason="None."))
+    arguments = [app.synth().directory, *(f"--stack={each}" for each in patterns)]
+    if stacks is None:
+        assert main(["review", *arguments]) == 2
+        assert "'Pro'. Choose from: Beta, Beta-Shop, Beta/Shop, Prod, Prod-Shop, Prod/Shop." in capsys.readouterr().err
+    else:
+        names = {each["stack"] for each in review(*arguments)[1]["findings"]}
+        assert {name[:9] for name in names} == stacks
+        assert len(names) == 2 * len(stacks)
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        "AutoPublishAlias: !Sub 'v-${Open}'",
+        "AutoPublishAlias: live, AutoPublishCodeSha256: !Ref Open",
+        "Fn::Transform: {Name: AWS::Include, Parameters: {Location: 's3://shared/function.yaml'}}",
+        "Events: {Fn::Transform: {Name: AWS::Include, Parameters: {Location: 's3://shared/events.yaml'}}}",
+    ],
+)
+def test_sam_is_not_refused_for_what_only_a_deploy_settles(review, tmp_path, more):
+    (tmp_path / "t.yaml").write_text(f"""
+Parameters: {{Open: {{Type: String}}}}
+Resources:
+  Layer: {{Type: AWS::Serverless::LayerVersion, Properties: {{ContentUri: a, RetentionPolicy: !Ref Open}}}}
+  Fn: {{Type: AWS::Serverless::Function, Properties: {{Runtime: python3.13, Handler: a.b, {more}}}}}
+""")
+    code, report = review(tmp_path / "t.yaml")
+    assert (code, ("unchecked", "Fn") in brief(report, "note")) == (0, "Include" in more)

@@ -1,12 +1,18 @@
 """The registry of rules, and the page that is made from it."""
 
+import ast
+import shlex
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
+from cfnlint.schema import PROVIDER_SCHEMA_MANAGER
 
 from safe_deploy.review.rules import RULES, ReviewRule
+from safe_deploy.review.source import review_source
+from safe_deploy.template import files
 from tools import review_rules
 
 TESTS = Path(__file__).parents[1]
@@ -19,6 +25,35 @@ def test_the_reference_is_current():
 def test_every_rule_is_named_by_a_test():
     tests = "".join(file.read_text() for file in [*TESTS.glob("review/*.py"), TESTS / "test_storefront.py"])
     assert [id for id in RULES if id not in tests] == []
+
+
+@pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
+def test_an_example_parses_and_uses_properties_that_exist(rule, tmp_path):
+    example = textwrap.dedent(rule.example).strip()
+    if example.startswith("# Python"):
+        ast.parse(example)
+        imports = "import boto3, requests\nfrom botocore.config import Config\n"
+        (tmp_path / "a.py").write_text(f"{imports}from safe_deploy_runtime import process_batch\n{example}")
+        assert review_source(tmp_path) == []
+    elif example.startswith("# Shell"):
+        assert shlex.split(example, comments=True)[:2] == ["safe-deploy", "review"]
+    else:
+        assert example, "give the rule an example of its fix"
+        resource = files.parse(example.encode(), rule.id)
+        if not resource["Type"].startswith("AWS::Serverless::"):
+            schema = PROVIDER_SCHEMA_MANAGER.get_resource_schema("us-east-1", resource["Type"]).schema
+            assert unknown_keys(resource.get("Properties", {}), schema, schema) == []
+
+
+def unknown_keys(value, schema, root):
+    while "$ref" in schema:
+        schema = root["definitions"][schema["$ref"].rpartition("/")[2]]
+    if isinstance(value, list):
+        return [key for each in value for key in unknown_keys(each, schema.get("items", {}), root)]
+    if not isinstance(value, dict) or "properties" not in schema:
+        return []
+    known = schema["properties"]
+    return [bad for key in value for bad in (unknown_keys(value[key], known[key], root) if key in known else [key])]
 
 
 def test_an_id_cannot_be_declared_twice():

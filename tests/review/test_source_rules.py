@@ -166,3 +166,14 @@ def test_saved_forms_are_read_installed_packages_skipped_and_broken_files_unchec
     (tmp_path / "broken.py").write_text("def (")
     (tmp_path / "windows.py").write_bytes(b"\xef\xbb\xbfimport requests\r\nrequests.get(u)\r\n")
     assert standing(tmp_path) == [("broken.py", "unchecked"), ("windows.py", "call-without-timeout")]
+
+
+def test_the_users_own_package_is_reviewed_in_a_folder_that_pip_filled(tmp_path):
+    installed = {"shop": "shop/app.py", "PyYAML": "yaml/loader.py", "six": "six.py"}
+    for name, file in installed.items():
+        (tmp_path / file).parent.mkdir(exist_ok=True)
+        (tmp_path / file).write_text("import requests\nrequests.get(u)")
+        (tmp_path / f"{name}-1.0.dist-info").mkdir()
+        (tmp_path / f"{name}-1.0.dist-info/RECORD").write_text(f"{file},sha256=a,1\n")
+    (tmp_path / "shop-1.0.dist-info/direct_url.json").write_text('{"dir_info": {}, "url": "file:///shop"}')
+    assert standing(tmp_path) == [("app.py", "call-without-timeout")]

@@ -91,11 +91,13 @@ BREAKS = [
     ("warning burn-threshold-mismatch FastBurn", "Slo.Goal.AttainmentGoal = 99"),
     ("warning slo-has-no-pager Slo", "Page = ~"),
     ("warning slo-lacks-owner-or-runbook Slo", "Slo.Description = ~"),
-    ("warning api-has-no-slo Api", "Slo = ~"),
-    ("warning api-not-throttled Api", "ApiStage.MethodSettings = ~"),
+    ("advice api-has-no-slo Api", "Slo = ~"),
+    ("advice api-not-throttled Api", "ApiStage.MethodSettings = ~"),
     ("warning first-limit Api", "ApiStage.MethodSettings.0.ThrottlingRateLimit = 1"),
     ("note first-limit Api", "ApiStage.MethodSettings.0.ThrottlingRateLimit = 5"),
-    ("warning timeout-outlasts-gateway Fn", "Fn.Timeout = 30"),
+    ("advice timeout-outlasts-gateway Fn", "Fn.Timeout = 30"),
+    ("warning timeout-outlasts-gateway Fn", "Fn.Timeout = 60"),
+    ("warning timeout-outlasts-gateway Fn", "Method.Integration.TimeoutInMillis = 5000"),
     ("error trigger-bypasses-canary Live", "Mapping.FunctionName = {Ref: Fn}"),
     ("error trigger-bypasses-canary Live", "Nightly.Targets.0.Arn = {'Fn::GetAtt': [Fn, Arn]}"),
     ("error trigger-bypasses-canary Live", "Method.Integration.Uri = {'Fn::Sub': 'functions/${Version}/invocations'}"),
@@ -115,6 +117,7 @@ BREAKS = [
         "Group.AlarmConfiguration.Alarms.1 = ~",
         "Crashes.Dimensions = [{Name: FunctionName, Value: {Ref: Hook}}]",
     ),
+    ("warning no-rollback-alarms Live", "Group.AlarmConfiguration = ~"),
     ("error no-rollback-alarms Web", "Web.DeploymentConfiguration.Alarms = ~"),
     ("error no-automatic-rollback Live", "Group.AutoRollbackConfiguration.Events = [DEPLOYMENT_FAILURE]"),
     ("error no-automatic-rollback Web", "Web.DeploymentConfiguration.Alarms.Rollback = false"),
@@ -129,27 +132,28 @@ BREAKS = [
     ("warning rollback-alarm-fires-at-start Web", "WebErrors.AlarmActions = [{Ref: Topic}]"),
     ("warning returned-failures-unwatched Live", "Group.AlarmConfiguration.Alarms.1 = ~"),
     ("error rollback-alarm-too-slow Live", "Crashes.Period = 300", "Crashes.DatapointsToAlarm = 3"),
-    ("warning slow-to-undo Live", "Crashes.Period = 300", "Answers.Period = 300"),
-    ("warning slow-to-undo Live", "Version.^DeletionPolicy = ~"),
-    ("error timeout-outlasts-canary Live", "Fn.Timeout = 900"),
+    ("advice slow-to-undo Live", "Crashes.Period = 300", "Answers.Period = 300"),
+    ("advice slow-to-undo Live", "Version.^DeletionPolicy = ~"),
+    ("warning timeout-outlasts-canary Live", "Fn.Timeout = 900"),
     ("warning timeout-outlasts-canary Live", "Fn.Timeout = 300"),
     ("error dependency-cycle Live", "Answers.Dimensions.1.Value = {Ref: ApiStage}"),
     ("error dependency-cycle Live", "Hook.Environment.Variables.TARGET = {Ref: Live}"),
     ("warning version-not-renewed Version", "Version.CodeSha256 = ~"),
-    ("warning version-not-renewed Version", "Fn.Environment.Variables.STAGE = {Ref: Stage}"),
+    ("warning version-not-renewed Version", "Fn.Environment.Variables.LEVEL = {Ref: Secret}"),
     (
         "warning version-not-renewed Version",
         "Layer = {Type: 'AWS::Lambda::LayerVersion'}",
         "Fn.Layers = [{Ref: Layer}]",
     ),
     ("error async-settings-miss-alias Async", "Async.Qualifier = $LATEST"),
-    ("warning async-failures-lost Fn", "Async = ~"),
+    ("advice async-failures-lost Fn", "Async = ~"),
     ("error hook-may-hang Hook", "Role.Policies = ~"),
     ("error hook-may-hang Hook", "Hook.Code.ZipFile = check()"),
     ("warning hook-may-hang Hook", "Hook.Code.ZipFile = check(); put_lifecycle_event_hook_execution_status()"),
     ("warning hook-may-hang Hook", "Hook.Timeout = ~"),
     ("error visibility-too-short Queue", "Queue.VisibilityTimeout = 5"),
-    ("warning visibility-too-short Queue", "Mapping.MaximumBatchingWindowInSeconds = 1"),
+    ("advice visibility-too-short Queue", "Mapping.MaximumBatchingWindowInSeconds = 1"),
+    ("warning visibility-too-short Queue", "Queue.VisibilityTimeout = 10"),
     ("warning no-dead-letter-queue Queue", "Queue.RedrivePolicy = ~"),
     ("error retries-outlast-retention Queue", "Queue.MessageRetentionPeriod = 200"),
     ("warning dead-letters-expire-early Dead", "Dead.MessageRetentionPeriod = ~"),
@@ -158,10 +162,10 @@ BREAKS = [
     ("error dead-letter-alarm-blind DeadDepth", "DeadDepth.MetricName = NumberOfMessagesSent"),
     ("warning failure-queue-unwatched Dead", "DeadDepth.AlarmActions = ~"),
     ("warning failure-queue-unwatched Failures", "FailuresSent = ~"),
-    ("warning backlog-unwatched Queue", "Age = ~"),
+    ("advice backlog-unwatched Queue", "Age = ~"),
     ("note queue-not-retained Queue", "Queue.^DeletionPolicy = ~"),
     ("error batch-failures-ignored Mapping", "Mapping.FunctionResponseTypes = ~"),
-    ("warning batch-failures-ignored Mapping", "Mapping.FunctionResponseTypes = ~", "Fn.Code.ZipFile = pass"),
+    ("advice batch-failures-ignored Mapping", "Mapping.FunctionResponseTypes = ~", "Fn.Code.ZipFile = pass"),
     ("warning worker-will-be-throttled Mapping", "Fn.ReservedConcurrentExecutions = 5"),
     ("warning ecs-update-cannot-release Web", "Web.DeploymentController.Type = CODE_DEPLOY"),
     ("error ecs-alarm-on-one-group Web", "WebErrors.Metrics.1 = ~", "WebErrors.Metrics.1.Expression = blue"),
@@ -230,7 +234,7 @@ def test_what_cannot_be_resolved_is_unchecked_and_no_error(edit, resource):
 
 
 def test_a_parameter_decides_a_condition():
-    assert ("warning", "no-canary", "Live") in found(edited(), Stage="dev")
+    assert ("advice", "no-canary", "Live") in found(edited(), Stage="dev")
 
 
 @pytest.mark.parametrize(("reason", "stands"), [("It is a test queue.", False), ("''", True)])
@@ -275,6 +279,6 @@ def test_no_malformed_template_crashes_it(changes):
             parent = parent[key]
         parent[path[-1]] = value
     try:
-        assert all(severity in ("error", "warning", "note") for severity, _, _ in found(template))
+        assert all(severity in ("error", "warning", "note", "advice") for severity, _, _ in found(template))
     except TemplateError as refusal:
         assert "\n" not in str(refusal)  # noqa: PT017

@@ -57,8 +57,10 @@ def _is_heard(graph: Graph, resource: Resource) -> bool:
     return resource in alarms(graph) and bool(notifiers(alarms(graph)[resource]))
 
 
-def _watches_a_queue(graph: Graph, resource: Resource) -> bool:
-    return _is_heard(graph, resource) and any(each.namespace == "AWS/SQS" for each in alarms(graph)[resource].metrics)
+def _watches_a_backlog(graph: Graph, resource: Resource) -> bool:
+    metrics = alarms(graph)[resource].metrics if _is_heard(graph, resource) else []
+    queues = [graph.find("SQS::Queue", dict(each.dimensions).get("QueueName", ""), resource) for each in metrics]
+    return any(queue and (queue["RedrivePolicy"] or triggers(graph, queue)) for queue in queues)
 
 
 def _keeps_failures(graph: Graph, resource: Resource) -> bool:
@@ -67,8 +69,10 @@ def _keeps_failures(graph: Graph, resource: Resource) -> bool:
     )
 
 
-def _reports_failures(graph: Graph, resource: Resource) -> bool:
-    return resource.type == "AWS::Lambda::EventSourceMapping" and bool(resource["FunctionResponseTypes"])
+def _most_report_failures(graph: Graph, mapping: Resource) -> bool:
+    """A handler that raises has no need of it, so one mapping that reports them says little of the others."""
+    mappings = [each for each in graph.of_type("Lambda::EventSourceMapping") if each.stack.root is mapping.stack.root]
+    return 2 * sum(bool(each["FunctionResponseTypes"]) for each in mappings) >= len(mappings)
 
 
 def _has_deployment_alarms(graph: Graph, resource: Resource) -> bool:
@@ -97,14 +101,15 @@ def _runs_far_beyond_the_gateway(graph: Graph, function: Resource) -> bool:
 PRACTICES = {
     rules.NO_CANARY.id: Practice("no canary", _is_gradual),
     rules.NO_ROLLBACK_ALARMS.id: Practice("no deployment alarms", _has_deployment_alarms, _is_alias),
+    rules.SLOW_TO_UNDO.id: Practice("over five minutes to undo a release"),
     rules.API_HAS_NO_SLO.id: Practice("no SLO", _is_slo),
     rules.PAGES_ON_A_CAUSE.id: Practice("pages on causes", _is_slo),
     rules.API_NOT_THROTTLED.id: Practice("no throttle", _is_throttled),
     rules.TIMEOUT_OUTLASTS_GATEWAY.id: Practice("a timeout of 30 s", is_pressing=_runs_far_beyond_the_gateway),
     rules.FAILURE_QUEUE_UNWATCHED.id: Practice("no dead-letter alarm", _is_heard),
-    rules.BACKLOG_UNWATCHED.id: Practice("no backlog alarm", _watches_a_queue),
+    rules.BACKLOG_UNWATCHED.id: Practice("no backlog alarm", _watches_a_backlog),
     rules.VISIBILITY_TOO_SHORT.id: Practice("visibility under six timeouts", is_pressing=_leaves_no_margin),
-    rules.BATCH_FAILURES_IGNORED.id: Practice("no partial batch responses", _reports_failures),
+    rules.BATCH_FAILURES_IGNORED.id: Practice("no partial batch responses", is_pressing=_most_report_failures),
     rules.ASYNC_FAILURES_LOST.id: Practice("no failure destination", _keeps_failures),
     rules.STREAM_FAILURES_LOST.id: Practice("no destination for skipped records", _keeps_failures),
 }

@@ -10,7 +10,7 @@ from safe_deploy.review.findings import Finding
 from safe_deploy.review.rules import ReviewRule
 from safe_deploy.template import references
 from safe_deploy.template.alarms import alarms, with_ancestors
-from safe_deploy.template.functions import find_function
+from safe_deploy.template.functions import find_function, triggers
 from safe_deploy.template.graph import Graph, index, once_per_graph
 from safe_deploy.template.slos import slos
 from safe_deploy.template.stack import Resource
@@ -34,10 +34,10 @@ def _readers_of_the_wrapper(graph: Graph, alias: Resource) -> list[Resource]:
 
 
 def _parts_of_the_release(graph: Graph, alias: Resource) -> list[Resource]:
-    """A `CanaryRelease` gives its deployment group the function's name in a tag, or holds it beside its alarms."""
-    function = _function_of(graph, alias)
-    alarms_on_it = _readers_of_the_wrapper(graph, alias)
-    return [*function, *(user for each in [*function, *alarms_on_it] for user in references.users(graph).get(each, []))]
+    """Its function, and the deployment group that lists the alarms on that function."""
+    function, users = _function_of(graph, alias), references.users(graph)
+    on_it = [user for each in function for user in users.get(each, []) if user in alarms(graph)]
+    return [*function, *(user for alarm in on_it for user in users.get(alarm, []))]
 
 
 def _watched_by(graph: Graph, alarm: Resource) -> list[Resource]:
@@ -46,6 +46,9 @@ def _watched_by(graph: Graph, alarm: Resource) -> list[Resource]:
     for metric in (metric for each in _below(graph).get(alarm, []) for metric in alarms(graph)[each].metrics):
         queue = graph.find("SQS::Queue", dict(metric.dimensions).get("QueueName", ""), alarm)
         found += [queue] if queue else []
+        worker = find_function(graph, dict(metric.dimensions).get("FunctionName", ""), alarm)
+        if worker and metric.name == "Invocations":
+            found += [each.source for each in triggers(graph, worker) if each.source]
         found += [resource for resource, slo in slos(graph).items() if metric in slo.metrics]
     return found
 

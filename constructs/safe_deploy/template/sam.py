@@ -37,15 +37,15 @@ def expanded(
     session: Any = SimpleNamespace(region_name="us-east-1")  # all that it asks of one
     try:
         template = copy.deepcopy(template)
-        _include_definitions(template, Path(source).parent, unread)
-        open_aliases = _open_aliases(template, parameters)
+        _run_includes(template, Path(source).parent, unread)
+        aliases = _use_stand_ins(template, parameters)
         result: dict[str, Any] = Translator(None, Parser(), boto_session=session).translate(
             _as_if_packaged(template),
-            {"AWS::Region": ANY_REGION, **{name: name for name in open_aliases}, **parameters},
+            {"AWS::Region": ANY_REGION, **parameters},
             passthrough_metadata=True,
             get_managed_policy_map=dict,
         )
-        return _with_open_aliases(result, open_aliases)
+        return _with_alias_names(result, aliases)
     except InvalidDocumentException as error:
         cause = str(error.causes[0].message)
     except (AttributeError, KeyError, TypeError, ValueError) as error:  # the translator trusts its input's shape
@@ -55,53 +55,61 @@ def expanded(
     )
 
 
-def _include_definitions(template: dict[str, Any], folder: Path, unread: dict[str, str]) -> None:
-    """CloudFormation runs `AWS::Include` first, so SAM can add `Auth` and `Cors` to an API's included definition."""
+def _run_includes(template: dict[str, Any], folder: Path, unread: dict[str, str]) -> None:
+    """CloudFormation runs `AWS::Include` first, so SAM sees what it brings in, and can add `Auth` to an API's."""
+
+    def visit(value: Any, id: str) -> None:
+        for child in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+            visit(child, id)
+        if isinstance(value, dict) and "Fn::Transform" in value:
+            included = _included(value.pop("Fn::Transform"), folder)
+            if included is None:
+                unread[id] = "a part of it is made by a macro, or included from a file that is not here"
+            value.update((included or {}) | value)
+
+    visit(template.get("Globals"), "Globals")
     for id, resource in template["Resources"].items():
-        match resource:
-            case {
-                "Type": "AWS::Serverless::Api" | "AWS::Serverless::HttpApi",
-                "Properties": {"DefinitionBody": {"Fn::Transform": macro} as body},
-            }:
-                del body["Fn::Transform"]
-                included = _included(macro, folder)
-                if included is None:
-                    unread[id] = "its definition is included from a file that is not here"
-                    included = {"openapi": "3.0.1", "paths": {}}
-                resource["Properties"]["DefinitionBody"] = included | body
+        if resource["Type"].startswith("AWS::Serverless::"):
+            visit(resource, id)
+            match resource:
+                case {"Properties": {"DefinitionBody": dict(body)}} if id in unread and "swagger" not in body:
+                    body.update({"openapi": "3.0.1", "paths": {}} | body)
 
 
 def _included(macro: Any, folder: Path) -> dict[str, Any] | None:
     match macro:
-        case {"Name": "AWS::Include", "Parameters": {"Location": str(location)}} if (
-            len(location) < 255 and (folder / location).is_file()
-        ):
-            document = files.read(folder / location)
+        case {"Name": "AWS::Include", "Parameters": {"Location": str(location)}} if len(location) < 255:
+            document = files.read(folder / location) if (folder / location).is_file() else None
             files.check_size(document, location)
             return document if isinstance(document, dict) else None
     return None
 
 
-def _open_aliases(template: dict[str, Any], parameters: Mapping[str, str]) -> set[str]:
-    """The parameters that name an alias and have no value. SAM needs one, to make the alias's logical id."""
-    functions = [each.get("Properties") for each in template["Resources"].values()]
-    found = set()
-    for properties in [*functions, (template.get("Globals") or {}).get("Function")]:
-        match properties:
-            case {"AutoPublishAlias": {"Ref": str(name)}} if name not in parameters:
-                declared = (template.get("Parameters") or {}).get(name)
-                found |= {name} if isinstance(declared, dict) and "Default" not in declared else set()
-    return found
+def _use_stand_ins(template: dict[str, Any], parameters: Mapping[str, str]) -> dict[str, Any]:
+    """SAM wants plain text in a few properties that only a deploy may settle. Return each alias's name by stand-in."""
+    declared = template.get("Parameters") or {}
+    settled = [{"Ref": name} for name, each in declared.items() if name in parameters or "Default" in each]
+    own = [each.get("Properties") for each in template["Resources"].values() if "::Serverless::" in each["Type"]]
+    aliases: dict[str, Any] = {}
+    for properties in filter(None, [*(template.get("Globals") or {}).values(), *own]):
+        for key in ("AutoPublishAlias", "AutoPublishCodeSha256", "RetentionPolicy"):
+            value = properties.get(key)
+            if isinstance(value, dict) and value not in settled:
+                del properties[key]
+                if key == "AutoPublishAlias" and value != {"Ref": "AWS::NoValue"}:
+                    properties[key] = "".join(filter(str.isalnum, str(value)))
+                    aliases[properties[key]] = value
+    return aliases
 
 
-def _with_open_aliases(template: dict[str, Any], names: set[str]) -> dict[str, Any]:
-    """Put each of those parameters back where SAM wrote its stand-in."""
+def _with_alias_names(template: dict[str, Any], aliases: dict[str, Any]) -> dict[str, Any]:
+    """Put each name back where SAM wrote its stand-in."""
     for resource in template["Resources"].values():
         match resource:
-            case {"Type": "AWS::Lambda::Alias", "Properties": {"Name": str(name)}} if name in names:
-                resource["Properties"]["Name"] = {"Ref": name}
-            case {"Type": "AWS::Lambda::EventInvokeConfig", "Properties": {"Qualifier": str(name)}} if name in names:
-                resource["Properties"]["Qualifier"] = {"Ref": name}
+            case {"Type": "AWS::Lambda::Alias", "Properties": {"Name": str(name)}} if name in aliases:
+                resource["Properties"]["Name"] = aliases[name]
+            case {"Type": "AWS::Lambda::EventInvokeConfig", "Properties": {"Qualifier": str(name)}} if name in aliases:
+                resource["Properties"]["Qualifier"] = aliases[name]
     return template
 
 

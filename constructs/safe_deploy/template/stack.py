@@ -180,6 +180,14 @@ class Stack:
             if "Condition" not in definition or self.condition(str(definition["Condition"])) is not False
         }
 
+    def left_out(self, kind: str) -> list[dict[str, Any]]:
+        """The definitions of a type, written without "AWS::", whose condition is false with these parameters."""
+        return [each for each in self._left_out if each["Type"] == f"AWS::{kind}"]
+
+    @cached_property
+    def _left_out(self) -> list[dict[str, Any]]:
+        return [each for id, each in self.template["Resources"].items() if id not in self.resources]
+
     @property
     def root(self) -> "Stack":
         """The stack that is deployed by name: this one, unless it is nested."""

@@ -3,12 +3,13 @@
 from safe_deploy.review import rules
 from safe_deploy.review.context import Context, Faults, span
 from safe_deploy.review.engine import check
-from safe_deploy.template import functions, ours
+from safe_deploy.template import functions, ours, references
 from safe_deploy.template.alarms import Alarm, Metric, by_dimension
 from safe_deploy.template.functions import find_function, triggers
 from safe_deploy.template.graph import Graph, index, once_per_graph
 from safe_deploy.template.queues import Queue
 from safe_deploy.template.stack import Resource
+from safe_deploy.template.values import UnresolvedError
 
 _LEVELS = ("ApproximateNumberOfMessagesVisible", "ApproximateAgeOfOldestMessage")
 _SENT = "NumberOfMessagesSent"
@@ -89,6 +90,8 @@ def is_watched(context: Context, resource: Resource) -> Faults:
     names = [*_LEVELS, *([_SENT] if is_last_stop and resource not in _sources(graph) else [])]
     if context.heard(map(queue.metric, names), resource):
         return
+    if resource.id in references.names_in(resource.stack.left_out("CloudWatch::Alarm"), resource.stack):
+        raise UnresolvedError("its alarm exists only with other parameters")
     if is_last_stop and not consumed:
         yield rules.FAILURE_QUEUE_UNWATCHED.fault("Failed work will collect here and expire, and nobody is told.")
     elif (consumed or queue.redrive) and not any(
@@ -120,10 +123,11 @@ def sees_dead_letters(context: Context, resource: Resource) -> Faults:
     others = by_dimension(graph).get(("QueueName", queue.name), [])
     is_covered = any(not _why_blind(graph, each, queue) for each in others)
     reads_sends = any(each.name == _SENT for each in alarm.metrics)
+    is_in_doubt = queue in _destinations(graph) if reads_sends else _may_be_read_elsewhere(graph, queue)
     if reads_sends or not is_covered:
         yield rules.DEAD_LETTER_ALARM_BLIND.fault(
             f"{why}, so dead letters will not fire it.",
-            severity="warning" if is_covered or (reads_sends and queue in _destinations(graph)) else "error",
+            severity="warning" if is_covered or is_in_doubt else "error",
             fix="Use the Sum of NumberOfMessagesReceived." if triggers(graph, queue) else None,
         )
 
@@ -139,6 +143,11 @@ def _why_blind(graph: Graph, alarm: Alarm, queue: Resource) -> str | None:
     if queue in _sources(graph):
         blind[_SENT] = f"does not count the messages that SQS moves to {queue.title}"
     return f"{min(names)} {blind[min(names)]}" if names <= blind.keys() else None
+
+
+def _may_be_read_elsewhere(graph: Graph, queue: Resource) -> bool:
+    grants = (str(each.definition) for each in references.users(graph).get(queue, []))
+    return queue in references.exported(graph) or any("sqs:ReceiveMessage" in each for each in grants)
 
 
 def _is_read(graph: Graph, queue: Resource) -> bool:

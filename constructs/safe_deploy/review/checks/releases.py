@@ -7,7 +7,7 @@ from safe_deploy.review import rules
 from safe_deploy.review.checks.rollback_alarms import metric_alarms
 from safe_deploy.review.context import Context, Faults, span
 from safe_deploy.review.engine import check
-from safe_deploy.template import functions, ours
+from safe_deploy.template import functions, ours, references
 from safe_deploy.template.alarms import Alarm
 from safe_deploy.template.functions import AliasRelease, releases
 from safe_deploy.template.graph import Graph, index, once_per_graph
@@ -130,7 +130,7 @@ def _is_in_time(release: AliasRelease) -> Faults:
                 if timeout >= length
                 else f"it has left the alarms' window of {span(window)}."
             ),
-            severity="error" if timeout >= length else "warning",
+            severity="error" if timeout >= length and ours.part(release.alias) else "warning",
         )
 
 
@@ -149,11 +149,17 @@ def is_attached(context: Context, group: Resource) -> Faults:
     """A Lambda deployment group does nothing unless an alias's update policy names it."""
     graph = context.graph
     application = graph.find("CodeDeploy::Application", group["ApplicationName"].symbol, group)
-    if application and application["ComputePlatform"].symbol == "Lambda" and group not in _attached(graph):
+    if application and application["ComputePlatform"].symbol == "Lambda" and not _is_named(graph, group):
         yield rules.NO_CANARY.fault(
             "No alias has an update policy that names it, so a stack update moves all traffic at once.",
             fix="Give the alias a CodeDeployLambdaAliasUpdate policy.",
         )
+
+
+def _is_named(graph: Graph, group: Resource) -> bool:
+    """SAM keeps the group of a function whose condition is false, so an alias that is left out counts too."""
+    policies = [each.get("UpdatePolicy") for each in group.stack.left_out("Lambda::Alias")]
+    return group in _attached(graph) or group.id in references.names_in(policies, group.stack)
 
 
 @once_per_graph

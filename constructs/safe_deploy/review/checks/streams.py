@@ -42,6 +42,8 @@ def _is_watched(graph: Graph, mapping: Resource) -> bool:
     stream = source.rpartition(":stream/")[2].partition("/")[0]
     if {("FunctionName", function), ("FunctionName", ""), ("StreamName", stream)} & watched.keys():
         return True
+    if "IteratorAge" in str(mapping.stack.left_out("CloudWatch::Alarm")):
+        raise UnresolvedError("an alarm on IteratorAge exists only with other parameters")
     if any(key == "StreamName" and (is_unknown(name) or is_unknown(source)) for key, name in watched):
         raise UnresolvedError("an alarm on a stream's lag may or may not be on its stream")
     return False

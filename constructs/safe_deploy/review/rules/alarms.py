@@ -13,6 +13,13 @@ METRIC_NEVER_PUBLISHED = ReviewRule(
     fix="Use the published name, with every dimension of one set. Take a name from Fn::GetAtt where Ref gives an ARN "
     "or URL.",
     at_synth=True,
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      Namespace: AWS/SQS
+      MetricName: ApproximateAgeOfOldestMessage
+      Dimensions: [{Name: QueueName, Value: !GetAtt Jobs.QueueName}]  # Ref gives the URL
+    """,
 )
 BURN_WINDOW_NOT_PUBLISHED = ReviewRule(
     "burn-window-not-published",
@@ -22,6 +29,11 @@ BURN_WINDOW_NOT_PUBLISHED = ReviewRule(
     fix="Use the published name, with every dimension of one set. Take a name from Fn::GetAtt where Ref gives an ARN "
     "or URL.",
     at_synth=True,
+    example="""
+    Type: AWS::ApplicationSignals::ServiceLevelObjective
+    Properties:
+      BurnRateConfigurations: [{LookBackWindowMinutes: 60}]  # the alarm's BurnRateWindowMinutes
+    """,
 )
 ALARM_CANNOT_FIRE = ReviewRule(
     "alarm-cannot-fire",
@@ -30,6 +42,13 @@ ALARM_CANNOT_FIRE = ReviewRule(
     reason="A total outage does not reach the threshold, or it lies beyond a timeout or retention.",
     fix="Use a threshold that a total outage reaches. A ratio and an Average are at most 1; cap a burn threshold at "
     "0.5.",
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      MetricName: 5XXError
+      Statistic: Average
+      Threshold: 0.05  # 5%, which is not written as 5
+    """,
 )
 ALARM_FIRES_WHEN_HEALTHY = ReviewRule(
     "alarm-fires-when-healthy",
@@ -38,6 +57,13 @@ ALARM_FIRES_WHEN_HEALTHY = ReviewRule(
     reason="An alarm on failures fires with none, so it cannot announce one.",
     fix="Turn the comparison round, or raise the threshold.",
     other_severity="warning",
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      MetricName: Errors
+      ComparisonOperator: GreaterThanThreshold  # with OrEqualTo, 0 errors would breach
+      Threshold: 0
+    """,
 )
 ALARM_OVER_LIMIT = ReviewRule(
     "alarm-over-limit",
@@ -45,6 +71,12 @@ ALARM_OVER_LIMIT = ReviewRule(
     "error",
     reason="An alarm has too many queries, too long a span, or periods that CloudWatch refuses or cannot fill.",
     fix="Bring the alarm within the limit, or split it.",
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      Period: 3600
+      EvaluationPeriods: 72  # a span of over a day needs periods of an hour or more
+    """,
 )
 SILENCE_READS_AS_HEALTHY = ReviewRule(
     "silence-reads-as-healthy",
@@ -53,6 +85,13 @@ SILENCE_READS_AS_HEALTHY = ReviewRule(
     reason="An alarm on too few requests ignores missing data, which is what no requests look like.",
     fix="Set TreatMissingData to breaching.",
     other_severity="warning",
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+    """,
 )
 BLIND_WITHOUT_TARGETS = ReviewRule(
     "blind-without-targets",
@@ -61,6 +100,13 @@ BLIND_WITHOUT_TARGETS = ReviewRule(
     reason="A ratio divides by a load balancer's `RequestCount`, which stops when no target is registered.",
     fix="Take the total as the sum of the HTTPCode_Target counts and HTTPCode_ELB_5XX_Count.",
     other_severity="error",
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      Metrics:  # beside the Sum of each of these HTTPCode counts
+        - Id: ratio
+          Expression: SUM([elb5xx, target5xx]) / SUM([elb5xx, target2xx, target3xx, target4xx, target5xx])
+    """,
 )
 NOT_A_COUNT = ReviewRule(
     "not-a-count",
@@ -70,6 +116,12 @@ NOT_A_COUNT = ReviewRule(
     "wrong.",
     fix="Use Sum, SampleCount or TC.",
     other_severity="warning",
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      MetricName: Invocations
+      Statistic: Sum
+    """,
 )
 MEAN_OF_RATIOS = ReviewRule(
     "mean-of-ratios",
@@ -77,4 +129,10 @@ MEAN_OF_RATIOS = ReviewRule(
     "warning",
     reason="Ratios are added or averaged, so a quiet part weighs as much as a busy one.",
     fix="Divide the sum of the bad counts by the sum of the totals.",
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      Metrics:  # beside the four counts
+        - {Id: ratio, Expression: (bad1 + bad2) / (total1 + total2)}
+    """,
 )

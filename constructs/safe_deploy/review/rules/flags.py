@@ -11,6 +11,10 @@ FLAGS_WATCH_NO_SLO = ReviewRule(
     reason="`FeatureFlags` watch no SLO, so nothing would roll a flag back.",
     fix="Call watch(slo) on the FeatureFlags.",
     at_synth=True,
+    example="""
+    # Python
+    flags.watch(availability)
+    """,
 )
 FLAG_MONITOR_IGNORED = ReviewRule(
     "flag-monitor-ignored",
@@ -18,6 +22,11 @@ FLAG_MONITOR_IGNORED = ReviewRule(
     "error",
     reason="An AppConfig monitor has its actions off, so AppConfig never rolls back on it.",
     fix="Set ActionsEnabled to true. It needs no actions.",
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      ActionsEnabled: true
+    """,
 )
 FLAG_MONITOR_LACKS_DATA = ReviewRule(
     "flag-monitor-lacks-data",
@@ -25,6 +34,11 @@ FLAG_MONITOR_LACKS_DATA = ReviewRule(
     "warning",
     reason="An AppConfig monitor lacks data when traffic is idle, which rolls a good change back.",
     fix="Treat missing data as notBreaching.",
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      TreatMissingData: notBreaching
+    """,
 )
 PROBES_FLATTER_SLO = ReviewRule(
     "probes-flatter-slo",
@@ -32,6 +46,10 @@ PROBES_FLATTER_SLO = ReviewRule(
     "warning",
     reason="An SLO on a function counts a rollout's probes as requests.",
     fix="Measure the API in front of the function instead.",
+    example="""
+    # Python
+    sli = Sli.rest_api(api)
+    """,
 )
 FREEZE_NEVER_LIFTS = ReviewRule(
     "freeze-never-lifts",
@@ -39,6 +57,16 @@ FREEZE_NEVER_LIFTS = ReviewRule(
     "error",
     reason="The hook of a budget freeze may not read the budget, so it refuses every release.",
     fix="Allow the hook's role application-signals:BatchGetServiceLevelObjectiveBudgetReport.",
+    example="""
+    Type: AWS::IAM::RolePolicy
+    Properties:
+      RoleName: !Ref HookRole
+      PolicyDocument:
+        Statement:
+          - Effect: Allow
+            Action: application-signals:BatchGetServiceLevelObjectiveBudgetReport
+            Resource: !Ref Availability
+    """,
 )
 ROLLOUT_NOTICE_BLOCKED = ReviewRule(
     "rollout-notice-blocked",
@@ -46,6 +74,15 @@ ROLLOUT_NOTICE_BLOCKED = ReviewRule(
     "error",
     reason="CodeDeploy's role may not use a trigger's topic or its key, so nobody hears of a rollback.",
     fix="Allow that role to publish to the topic, and to use its key.",
+    example="""
+    Type: AWS::IAM::RolePolicy
+    Properties:
+      RoleName: !Ref CodeDeployRole
+      PolicyDocument:
+        Statement:
+          - {Effect: Allow, Action: sns:Publish, Resource: !Ref Tickets}
+          - {Effect: Allow, Action: [kms:Decrypt, "kms:GenerateDataKey*"], Resource: !GetAtt Key.Arn}
+    """,
 )
 USAGE_PLAN_UNENFORCED = ReviewRule(
     "usage-plan-unenforced",
@@ -53,6 +90,11 @@ USAGE_PLAN_UNENFORCED = ReviewRule(
     "warning",
     reason="A usage plan is on an API that requires no key, so a caller escapes it by leaving the key out.",
     fix="Set ApiKeyRequired on the methods.",
+    example="""
+    Type: AWS::ApiGateway::Method
+    Properties:
+      ApiKeyRequired: true
+    """,
 )
 TOO_MUCH_RESERVED = ReviewRule(
     "too-much-reserved",
@@ -62,4 +104,9 @@ TOO_MUCH_RESERVED = ReviewRule(
     "always fires.",
     fix="Reserve less, or raise the quota.",
     at_synth=True,
+    example="""
+    Type: AWS::Lambda::Function
+    Properties:
+      ReservedConcurrentExecutions: 100  # of a quota of 1,000, at most 800 in all
+    """,
 )

@@ -12,6 +12,13 @@ DEPENDENCY_CYCLE = ReviewRule(
     fix="In rollback alarms and hooks, use the function's name and literal alias and stage names.",
     other_severity="warning",
     at_synth=True,
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      Dimensions:
+        - {Name: FunctionName, Value: !Ref Checkout}
+        - {Name: Resource, Value: !Sub "${Checkout}:live"}  # with no Ref to the alias
+    """,
 )
 NAME_COLLIDES = ReviewRule(
     "name-collides",
@@ -22,6 +29,11 @@ NAME_COLLIDES = ReviewRule(
     fix="Put the stack's name in it.",
     other_severity="warning",
     at_synth=True,
+    example="""
+    Type: AWS::CloudWatch::CompositeAlarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-page
+    """,
 )
 NAME_TOO_LONG = ReviewRule(
     "name-too-long",
@@ -29,6 +41,12 @@ NAME_TOO_LONG = ReviewRule(
     "error",
     reason="An alarm's or SLO's name is over its limit, which fails the deploy.",
     fix="Shorten it.",
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-errors
+      AlarmDescription: The rest of what the name said.
+    """,
 )
 TOKEN_ARITHMETIC = ReviewRule(
     "token-arithmetic",
@@ -36,6 +54,11 @@ TOKEN_ARITHMETIC = ReviewRule(
     "error",
     reason="A property holds the huge number that arithmetic on a CDK token leaves.",
     fix="Calculate with plain numbers, or pass the value on unchanged.",
+    example="""
+    # Python
+    seconds = 30  # a plain number, and not a CfnParameter's value_as_number
+    queue = sqs.Queue(self, "Jobs", visibility_timeout=Duration.seconds(6 * seconds))
+    """,
 )
 STACK_NEAR_LIMIT = ReviewRule(
     "stack-near-limit",
@@ -45,6 +68,10 @@ STACK_NEAR_LIMIT = ReviewRule(
     "200 parameters.",
     fix="Move a Service into a NestedStack or another stack.",
     at_synth=True,
+    example="""
+    # Python
+    billing = Service(NestedStack(self, "Billing"), "Billing", pager=pager, owner="billing", runbook=url)
+    """,
 )
 STACK_OVER_LIMIT = ReviewRule(
     "stack-over-limit",
@@ -53,6 +80,10 @@ STACK_OVER_LIMIT = ReviewRule(
     reason="A stack with these constructs is over one of CloudFormation's limits, which fails the deploy.",
     fix="Move a Service into a NestedStack or another stack.",
     at_synth=True,
+    example="""
+    # Python
+    billing = Service(NestedStack(self, "Billing"), "Billing", pager=pager, owner="billing", runbook=url)
+    """,
 )
 ACKNOWLEDGEMENT_IGNORED = ReviewRule(
     "acknowledgement-ignored",
@@ -61,6 +92,10 @@ ACKNOWLEDGEMENT_IGNORED = ReviewRule(
     reason="An acknowledgement has a misspelt id or no reason, so it has no effect.",
     fix="Give the rule's exact id, after SafeDeploy:: in the CDK, and a reason.",
     at_synth=True,
+    example="""
+    Type: AWS::Lambda::Function
+    Metadata: {SafeDeploy: {Acknowledge: {no-canary: An internal tool.}}}
+    """,
 )
 DEVELOPMENT_STAGE = ReviewRule(
     "development-stage",
@@ -68,6 +103,10 @@ DEVELOPMENT_STAGE = ReviewRule(
     "note",
     reason="A stack holds a service with `production=False`, which has no canary, alarms or SLOs on purpose.",
     fix="Nothing to do, unless it serves real users: then leave production=False out.",
+    example="""
+    # Python
+    service = Service(self, "Shop", pager=pager, owner="shop", runbook=url)
+    """,
 )
 UNCHECKED = ReviewRule(
     "unchecked",
@@ -75,4 +114,8 @@ UNCHECKED = ReviewRule(
     "note",
     reason="Something could not be resolved, so there is neither a pass nor an error.",
     fix="Check it by hand, or give the review more: --rpm, --parameter, or the whole cloud assembly.",
+    example="""
+    # Shell
+    safe-deploy review template.yaml --parameter Stage=prod --rpm 600
+    """,
 )

@@ -12,6 +12,11 @@ VISIBILITY_TOO_SHORT = ReviewRule(
     "can be worked on twice.",
     fix="Set VisibilityTimeout to six timeouts plus the batch window, or more.",
     other_severity="warning",
+    example="""
+    Type: AWS::SQS::Queue
+    Properties:
+      VisibilityTimeout: 185  # for a timeout of 30 s and a batch window of 5 s
+    """,
 )
 NO_DEAD_LETTER_QUEUE = ReviewRule(
     "no-dead-letter-queue",
@@ -19,6 +24,11 @@ NO_DEAD_LETTER_QUEUE = ReviewRule(
     "warning",
     reason="A consumed queue has none, so a poison message is retried until it vanishes.",
     fix="Add a redrive policy with a maxReceiveCount of 5 or more.",
+    example="""
+    Type: AWS::SQS::Queue
+    Properties:
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetters.Arn, maxReceiveCount: 5}
+    """,
 )
 RETRIES_OUTLAST_RETENTION = ReviewRule(
     "retries-outlast-retention",
@@ -26,6 +36,13 @@ RETRIES_OUTLAST_RETENTION = ReviewRule(
     "error",
     reason="A failing message expires before it is dead-lettered.",
     fix="Lower maxReceiveCount, or raise MessageRetentionPeriod.",
+    example="""
+    Type: AWS::SQS::Queue
+    Properties:
+      VisibilityTimeout: 900
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetters.Arn, maxReceiveCount: 5}
+      MessageRetentionPeriod: 86400  # well over 5 * 900
+    """,
 )
 DEAD_LETTERS_EXPIRE_EARLY = ReviewRule(
     "dead-letters-expire-early",
@@ -35,6 +52,11 @@ DEAD_LETTERS_EXPIRE_EARLY = ReviewRule(
     "can expire on arrival.",
     fix="Keep dead letters for 14 days, and the source's messages for less.",
     other_severity="warning",
+    example="""
+    Type: AWS::SQS::Queue
+    Properties:
+      MessageRetentionPeriod: 1209600
+    """,
 )
 DEAD_LETTER_TYPE_MISMATCH = ReviewRule(
     "dead-letter-type-mismatch",
@@ -42,6 +64,11 @@ DEAD_LETTER_TYPE_MISMATCH = ReviewRule(
     "error",
     reason="Only one of a queue and its dead-letter queue is FIFO, which fails the deploy.",
     fix="Make both FIFO, or neither.",
+    example="""
+    Type: AWS::SQS::Queue
+    Properties:
+      FifoQueue: true  # on both queues
+    """,
 )
 DEAD_LETTER_ALARM_BLIND = ReviewRule(
     "dead-letter-alarm-blind",
@@ -51,6 +78,14 @@ DEAD_LETTER_ALARM_BLIND = ReviewRule(
     "moves there, and the counts of received, deleted and hidden messages stay at 0 while nothing reads it.",
     fix="Use the Maximum of ApproximateNumberOfMessagesVisible.",
     other_severity="warning",
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      MetricName: ApproximateNumberOfMessagesVisible
+      Statistic: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+    """,
 )
 FAILURE_QUEUE_UNWATCHED = ReviewRule(
     "failure-queue-unwatched",
@@ -59,6 +94,19 @@ FAILURE_QUEUE_UNWATCHED = ReviewRule(
     reason="A dead-letter or failure queue has no alarm that is heard, so failed work expires unseen.",
     fix="Add an alarm with an action on ApproximateNumberOfMessagesVisible above 0.",
     production_only=True,
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt DeadLetters.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      AlarmActions: [!Ref Tickets]
+    """,
 )
 BACKLOG_UNWATCHED = ReviewRule(
     "backlog-unwatched",
@@ -67,6 +115,19 @@ BACKLOG_UNWATCHED = ReviewRule(
     reason="A work queue has no alarm on its age or depth that is heard, so a stalled worker goes unseen.",
     fix="Add an alarm with an action on ApproximateAgeOfOldestMessage.",
     production_only=True,
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      Namespace: AWS/SQS
+      MetricName: ApproximateAgeOfOldestMessage
+      Dimensions: [{Name: QueueName, Value: !GetAtt Jobs.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 600
+      AlarmActions: [!Ref Pages]
+    """,
 )
 BATCH_FAILURES_IGNORED = ReviewRule(
     "batch-failures-ignored",
@@ -77,6 +138,11 @@ BATCH_FAILURES_IGNORED = ReviewRule(
     fix="Set FunctionResponseTypes to [ReportBatchItemFailures], and return the failed records.",
     other_severity="warning",
     at_synth=True,
+    example="""
+    Type: AWS::Lambda::EventSourceMapping
+    Properties:
+      FunctionResponseTypes: [ReportBatchItemFailures]
+    """,
 )
 FIFO_BATCH_SPENDS_RECEIVES = ReviewRule(
     "fifo-batch-spends-receives",
@@ -87,6 +153,10 @@ FIFO_BATCH_SPENDS_RECEIVES = ReviewRule(
     fix="Leave batch_size out, or acknowledge SafeDeploy::fifo-batch-spends-receives on the WorkQueue if throughput "
     "matters more.",
     at_synth=True,
+    example="""
+    # Python
+    service.add_queue("Jobs", worker=worker, queue=fifo_queue)  # with no batch_size
+    """,
 )
 WORKER_WILL_BE_THROTTLED = ReviewRule(
     "worker-will-be-throttled",
@@ -94,6 +164,11 @@ WORKER_WILL_BE_THROTTLED = ReviewRule(
     "warning",
     reason="A mapping can exceed its function's reserved concurrency, so a burst dead-letters good messages.",
     fix="Set ScalingConfig.MaximumConcurrency to at most the reserved concurrency.",
+    example="""
+    Type: AWS::Lambda::EventSourceMapping
+    Properties:
+      ScalingConfig: {MaximumConcurrency: 10}  # the function's ReservedConcurrentExecutions
+    """,
 )
 QUEUE_NOT_RETAINED = ReviewRule(
     "queue-not-retained",
@@ -101,6 +176,11 @@ QUEUE_NOT_RETAINED = ReviewRule(
     "note",
     reason="Renaming or removing a queue destroys its messages.",
     fix="Set DeletionPolicy and UpdateReplacePolicy to Retain.",
+    example="""
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    """,
 )
 ASYNC_SETTINGS_MISS_ALIAS = ReviewRule(
     "async-settings-miss-alias",
@@ -111,6 +191,11 @@ ASYNC_SETTINGS_MISS_ALIAS = ReviewRule(
     fix="Set Qualifier to the alias.",
     other_severity="warning",
     at_synth=True,
+    example="""
+    Type: AWS::Lambda::EventInvokeConfig
+    Properties:
+      Qualifier: live
+    """,
 )
 ASYNC_FAILURES_LOST = ReviewRule(
     "async-failures-lost",
@@ -118,6 +203,13 @@ ASYNC_FAILURES_LOST = ReviewRule(
     "warning",
     reason="An asynchronous trigger has no failure destination, so an event that keeps failing is dropped.",
     fix="Give the qualifier that is called an on-failure queue, with an alarm on it.",
+    example="""
+    Type: AWS::Lambda::EventInvokeConfig
+    Properties:
+      FunctionName: !Ref Report
+      Qualifier: live
+      DestinationConfig: {OnFailure: {Destination: !GetAtt Failures.Arn}}
+    """,
 )
 STREAM_STALLS_UNSEEN = ReviewRule(
     "stream-stalls-unseen",
@@ -127,6 +219,13 @@ STREAM_STALLS_UNSEEN = ReviewRule(
     "record holds up its shard unseen until it expires.",
     fix="Set MaximumRetryAttempts and an on-failure destination, or add an alarm on the function's IteratorAge.",
     production_only=True,
+    example="""
+    Type: AWS::Lambda::EventSourceMapping
+    Properties:
+      MaximumRetryAttempts: 5
+      BisectBatchOnFunctionError: true
+      DestinationConfig: {OnFailure: {Destination: !GetAtt Failures.Arn}}
+    """,
 )
 STREAM_FAILURES_LOST = ReviewRule(
     "stream-failures-lost",
@@ -134,4 +233,9 @@ STREAM_FAILURES_LOST = ReviewRule(
     "warning",
     reason="A stream's consumer limits its retries and has no failure destination, so failing records are skipped.",
     fix="Give the mapping an on-failure destination, with an alarm on it.",
+    example="""
+    Type: AWS::Lambda::EventSourceMapping
+    Properties:
+      DestinationConfig: {OnFailure: {Destination: !GetAtt Failures.Arn}}
+    """,
 )

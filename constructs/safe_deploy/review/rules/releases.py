@@ -13,6 +13,11 @@ TRIGGER_BYPASSES_CANARY = ReviewRule(
     fix="Point the trigger at this alias.",
     other_severity="warning",
     at_synth=True,
+    example="""
+    Type: AWS::Lambda::EventSourceMapping
+    Properties:
+      FunctionName: !Ref Live  # the alias; in SAM, !Ref Worker.Alias
+    """,
 )
 ALIAS_ON_LATEST = ReviewRule(
     "alias-on-latest",
@@ -20,6 +25,11 @@ ALIAS_ON_LATEST = ReviewRule(
     "error",
     reason="A released alias points at `$LATEST`, so no deployment ever starts.",
     fix="Point it at a published version.",
+    example="""
+    Type: AWS::Lambda::Alias
+    Properties:
+      FunctionVersion: !GetAtt Version.Version
+    """,
 )
 NO_CANARY = ReviewRule(
     "no-canary",
@@ -29,15 +39,27 @@ NO_CANARY = ReviewRule(
     "all-at-once.",
     fix="Release it through an alias with a CodeDeploy deployment group and alarms.",
     production_only=True,
+    example="""
+    Type: AWS::Serverless::Function
+    Properties:
+      AutoPublishAlias: live
+      DeploymentPreference: {Type: Canary10Percent5Minutes, Alarms: [!Ref NewVersionErrors]}
+    """,
 )
 NO_ROLLBACK_ALARMS = ReviewRule(
     "no-rollback-alarms",
     _SECTION,
     "error",
-    reason="A rollout reads no alarm on what it releases, so a bad version gets all traffic.",
+    reason="A rollout reads no alarm on what it releases, so a bad version gets all traffic. It is a warning for a "
+    "hand-written canary that lists none.",
     fix="List alarms on the new version's failures, and enable them.",
     other_severity="warning",
     production_only=True,
+    example="""
+    Type: AWS::CodeDeploy::DeploymentGroup
+    Properties:
+      AlarmConfiguration: {Enabled: true, Alarms: [{Name: !Ref NewVersionErrors}]}
+    """,
 )
 NO_AUTOMATIC_ROLLBACK = ReviewRule(
     "no-automatic-rollback",
@@ -45,6 +67,11 @@ NO_AUTOMATIC_ROLLBACK = ReviewRule(
     "error",
     reason="Alarms stop a deployment, and leave the traffic on the bad version.",
     fix="Enable AutoRollbackConfiguration with DEPLOYMENT_STOP_ON_ALARM.",
+    example="""
+    Type: AWS::CodeDeploy::DeploymentGroup
+    Properties:
+      AutoRollbackConfiguration: {Enabled: true, Events: [DEPLOYMENT_FAILURE, DEPLOYMENT_STOP_ON_ALARM]}
+    """,
 )
 TOO_MANY_ROLLBACK_ALARMS = ReviewRule(
     "too-many-rollback-alarms",
@@ -52,6 +79,12 @@ TOO_MANY_ROLLBACK_ALARMS = ReviewRule(
     "error",
     reason="A deployment group lists more than ten alarms, which fails the deploy.",
     fix="Merge some with metric math.",
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      Metrics:  # one alarm for what were two
+        - {Id: failures, Expression: "SUM([errors, throttles])"}
+    """,
 )
 COMPOSITE_ROLLBACK_ALARM = ReviewRule(
     "composite-rollback-alarm",
@@ -59,6 +92,13 @@ COMPOSITE_ROLLBACK_ALARM = ReviewRule(
     "warning",
     reason="A deployment group lists a composite, which CodeDeploy is not documented to read.",
     fix="List metric alarms.",
+    example="""
+    Type: AWS::CodeDeploy::DeploymentGroup
+    Properties:
+      AlarmConfiguration:  # the composite's children
+        Enabled: true
+        Alarms: [{Name: !Ref NewVersionErrors}, {Name: !Ref NewVersionLatency}]
+    """,
 )
 ROLLBACK_ALARM_DILUTED = ReviewRule(
     "rollback-alarm-diluted",
@@ -66,6 +106,14 @@ ROLLBACK_ALARM_DILUTED = ReviewRule(
     "warning",
     reason="An alarm counts every version's errors, so the old version hides a bad canary or blocks its own fix.",
     fix="Add the ExecutedVersion dimension, beside FunctionName and Resource.",
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      Dimensions:
+        - {Name: FunctionName, Value: !Ref Checkout}
+        - {Name: Resource, Value: !Sub "${Checkout}:live"}
+        - {Name: ExecutedVersion, Value: !GetAtt Version.Version}  # in SAM, Checkout.Version.Version
+    """,
 )
 ROLLBACK_ALARM_KEEPS_STATE = ReviewRule(
     "rollback-alarm-keeps-state",
@@ -73,6 +121,11 @@ ROLLBACK_ALARM_KEEPS_STATE = ReviewRule(
     "warning",
     reason="An alarm on the new version has a fixed name, so a fix can inherit its ALARM.",
     fix="Put the version's number in the alarm's name.",
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-errors-${Version.Version}
+    """,
 )
 ROLLBACK_ALARM_FIRES_AT_START = ReviewRule(
     "rollback-alarm-fires-at-start",
@@ -81,6 +134,11 @@ ROLLBACK_ALARM_FIRES_AT_START = ReviewRule(
     reason="An alarm can be firing when a deployment starts. CodeDeploy then stops a good release, and ECS ignores "
     "every alarm.",
     fix="Set TreatMissingData to notBreaching.",
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      TreatMissingData: notBreaching
+    """,
 )
 ROLLBACK_ALARM_TOO_SLOW = ReviewRule(
     "rollback-alarm-too-slow",
@@ -90,6 +148,13 @@ ROLLBACK_ALARM_TOO_SLOW = ReviewRule(
     "minutes for late metrics.",
     fix="Use fewer or shorter periods, or a longer rollout. A MathExpression's period is 300 s unless it is set.",
     at_synth=True,
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      Period: 60
+      EvaluationPeriods: 3
+      DatapointsToAlarm: 2
+    """,
 )
 RETURNED_FAILURES_UNWATCHED = ReviewRule(
     "returned-failures-unwatched",
@@ -100,14 +165,30 @@ RETURNED_FAILURES_UNWATCHED = ReviewRule(
     fix="Add a rollback alarm on the API's 5xx, or on failures that the handler counts by version.",
     other_severity="error",
     at_synth=True,
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      # List it among the deployment group's alarms.
+      Namespace: AWS/ApiGateway
+      MetricName: 5XXError
+      Dimensions: [{Name: ApiName, Value: shop}]
+      Statistic: Average
+      Threshold: 0.05
+    """,
 )
 TIMEOUT_OUTLASTS_CANARY = ReviewRule(
     "timeout-outlasts-canary",
     _SECTION,
     "error",
-    reason="A timeout is longer than the rollout, or than the alarms' window, so a hung call is reported too late.",
+    reason="A timeout is longer than the rollout, or than the alarms' window, so a hung call is reported too late. "
+    "It is an error only for a `CanaryRelease`.",
     fix="Shorten the timeout, or lengthen the rollout and the alarms' window.",
     other_severity="warning",
+    example="""
+    Type: AWS::Lambda::Function
+    Properties:
+      Timeout: 60  # well inside a canary of five minutes
+    """,
 )
 TIMEOUT_CHANGED = ReviewRule(
     "timeout-changed",
@@ -117,6 +198,11 @@ TIMEOUT_CHANGED = ReviewRule(
     "it.",
     fix="Pass the timeout to the function's constructor.",
     at_synth=True,
+    example="""
+    # Python
+    worker = lambda_.Function(self, "Worker", runtime=runtime, handler=handler, code=code, timeout=timeout)
+    CanaryRelease(self, "Release", function=worker)
+    """,
 )
 WRAPPER_UNDONE = ReviewRule(
     "wrapper-undone",
@@ -126,6 +212,11 @@ WRAPPER_UNDONE = ReviewRule(
     fix="Use the constructor, add_environment and add_layers, or set the handler on its default_child. Do not override "
     "these properties, or assign Environment or Layers. Or pass wrapper=False.",
     at_synth=True,
+    example="""
+    # Python
+    checkout.add_environment("TABLE", table.table_name)
+    checkout.add_layers(shared)
+    """,
 )
 CANARY_REMOVED = ReviewRule(
     "canary-removed",
@@ -134,6 +225,10 @@ CANARY_REMOVED = ReviewRule(
     reason="A release's alias has lost its update policy, so each deploy moves all traffic at once.",
     fix="Remove the override. For a stage that deploys at once, pass production=False.",
     at_synth=True,
+    example="""
+    # Python
+    service = Service(self, "Shop", production=False)
+    """,
 )
 HOOK_REFUSES_ALL = ReviewRule(
     "hook-refuses-all",
@@ -143,6 +238,10 @@ HOOK_REFUSES_ALL = ReviewRule(
     fix="Leave the safe-deploy: tags on the deployment group, and the policies on the hook's role. Add tags with "
     "Tags.of(...), and not by an override.",
     at_synth=True,
+    example="""
+    # Python
+    Tags.of(release).add("team", "shop")
+    """,
 )
 WRAPPER_METRICS_LOST = ReviewRule(
     "wrapper-metrics-lost",
@@ -152,6 +251,11 @@ WRAPPER_METRICS_LOST = ReviewRule(
     "canary is blind.",
     fix="Let INFO lines reach a log group of the STANDARD class, or pass wrapper=False.",
     at_synth=True,
+    example="""
+    Type: AWS::Lambda::Function
+    Properties:
+      LoggingConfig: {LogFormat: JSON, ApplicationLogLevel: INFO}
+    """,
 )
 SLOW_TO_UNDO = ReviewRule(
     "slow-to-undo",
@@ -159,6 +263,12 @@ SLOW_TO_UNDO = ReviewRule(
     "warning",
     reason="A bad release is slow to undo: no alarm gives a verdict within five minutes, or old versions are deleted.",
     fix="Use periods of 60 or 120 s. A MathExpression's period is 300 s unless it is set.",
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      Period: 60
+      EvaluationPeriods: 2
+    """,
 )
 VERSION_NOT_RENEWED = ReviewRule(
     "version-not-renewed",
@@ -166,6 +276,12 @@ VERSION_NOT_RENEWED = ReviewRule(
     "warning",
     reason="Code, a layer or a parameter can change without a new version, and the old one then keeps serving.",
     fix="Make the version's logical id or properties change with all that the function runs.",
+    example="""
+    Type: AWS::Lambda::Version
+    Properties:
+      CodeSha256: !Ref CodeHash
+      Description: !Sub "log level ${LogLevel}"  # each parameter that the function reads
+    """,
 )
 VERSION_EXPORTED = ReviewRule(
     "version-exported",
@@ -176,6 +292,10 @@ VERSION_EXPORTED = ReviewRule(
     fix="Give other stacks release.alias, and keep release.version, release.metric() and release.alarms in the "
     "release's own.",
     at_synth=True,
+    example="""
+    # Python
+    Reports(app, "Reports", checkout=release.alias)  # and not release.version
+    """,
 )
 PROVISIONED_VERSION = ReviewRule(
     "provisioned-version",
@@ -185,6 +305,11 @@ PROVISIONED_VERSION = ReviewRule(
     "being billed.",
     fix="Set it on the alias.",
     at_synth=True,
+    example="""
+    Type: AWS::Lambda::Alias
+    Properties:
+      ProvisionedConcurrencyConfig: {ProvisionedConcurrentExecutions: 5}
+    """,
 )
 BYTECODE_IN_ASSET = ReviewRule(
     "bytecode-in-asset",
@@ -192,6 +317,10 @@ BYTECODE_IN_ASSET = ReviewRule(
     "warning",
     reason="A released function's asset holds `__pycache__`, so running it locally causes a needless release.",
     fix="Exclude __pycache__ from the asset.",
+    example="""
+    # Python
+    code = lambda_.Code.from_asset("src", exclude=["__pycache__"])
+    """,
 )
 HOOK_MAY_HANG = ReviewRule(
     "hook-may-hang",
@@ -200,6 +329,20 @@ HOOK_MAY_HANG = ReviewRule(
     reason="A hook may not, or might not, report to CodeDeploy, which then waits for an hour.",
     fix="Report to CodeDeploy whatever happens, with a role and a timeout that allow it.",
     other_severity="warning",
+    example="""
+    # Python
+    def handler(event, context):
+        status = "Failed"
+        try:
+            check()
+            status = "Succeeded"
+        finally:
+            codedeploy.put_lifecycle_event_hook_execution_status(
+                deploymentId=event["DeploymentId"],
+                lifecycleEventHookExecutionId=event["LifecycleEventHookExecutionId"],
+                status=status,
+            )
+    """,
 )
 ECS_UPDATE_CANNOT_RELEASE = ReviewRule(
     "ecs-update-cannot-release",
@@ -207,6 +350,12 @@ ECS_UPDATE_CANNOT_RELEASE = ReviewRule(
     "warning",
     reason="An ECS service is under the CodeDeploy controller, where a stack update releases nothing.",
     fix="Use ECS's own CANARY strategy, unless a pipeline starts each deployment.",
+    example="""
+    Type: AWS::ECS::Service
+    Properties:
+      DeploymentController: {Type: ECS}
+      DeploymentConfiguration: {Strategy: CANARY}
+    """,
 )
 ECS_ALARM_ON_ONE_GROUP = ReviewRule(
     "ecs-alarm-on-one-group",
@@ -216,6 +365,12 @@ ECS_ALARM_ON_ONE_GROUP = ReviewRule(
     "version.",
     fix="Watch both target groups.",
     other_severity="warning",
+    example="""
+    Type: AWS::ECS::Service
+    Properties:
+      DeploymentConfiguration:
+        Alarms: {Enable: true, Rollback: true, AlarmNames: [!Ref BlueErrors, !Ref GreenErrors]}
+    """,
 )
 LISTENER_PRIORITY_TAKEN = ReviewRule(
     "listener-priority-taken",
@@ -224,4 +379,9 @@ LISTENER_PRIORITY_TAKEN = ReviewRule(
     reason="Two rules of one listener have the same priority, which fails the deploy.",
     fix="Give each its own.",
     at_synth=True,
+    example="""
+    Type: AWS::ElasticLoadBalancingV2::ListenerRule
+    Properties:
+      Priority: 20
+    """,
 )

@@ -23,7 +23,7 @@ class ReviewRule:
     """What it finds, and why that matters."""
     fix: str
     example: str = ""
-    """The fix as an indented block: properties of a template in YAML, or Python under a first line `# Python`."""
+    """The fix, as an indented block: part of a resource in YAML, or code under `# Python` or `# Shell`."""
     other_severity: Severity | None = None
     """The severity that a check may give instead, where the template leaves more doubt or less."""
     at_synth: bool = False

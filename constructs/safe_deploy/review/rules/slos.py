@@ -10,6 +10,11 @@ SLO_GOAL_INVALID = ReviewRule(
     "error",
     reason="A goal of 100 leaves no budget, and a fraction such as 0.999 lets almost every request fail.",
     fix="Use a goal such as 99.99.",
+    example="""
+    Type: AWS::ApplicationSignals::ServiceLevelObjective
+    Properties:
+      Goal: {AttainmentGoal: 99.9}
+    """,
 )
 BURN_THRESHOLD_MISMATCH = ReviewRule(
     "burn-threshold-mismatch",
@@ -18,6 +23,12 @@ BURN_THRESHOLD_MISMATCH = ReviewRule(
     reason="A threshold is meant for another period or goal, so it fires at the wrong share of the budget.",
     fix="Set the burn rate to the share of the budget times the period over the window: usually 2% in 1 h, 5% in 6 h, "
     "10% in 3 days.",
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      MetricName: BurnRate
+      Threshold: 13.44  # 2% of a 28-day budget in 1 h: 0.02 * 28 * 24
+    """,
 )
 SLO_HAS_NO_PAGER = ReviewRule(
     "slo-has-no-pager",
@@ -25,6 +36,15 @@ SLO_HAS_NO_PAGER = ReviewRule(
     "warning",
     reason="No alarm tells anyone that an SLO's budget is burning.",
     fix="Add burn-rate alarms with an action.",
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      Namespace: AWS/ApplicationSignals
+      MetricName: BurnRate
+      Dimensions: [{Name: SloName, Value: shop-availability}, {Name: BurnRateWindowMinutes, Value: "60"}]
+      Threshold: 14.4
+      AlarmActions: [!Ref Pages]
+    """,
 )
 SLO_LACKS_OWNER_OR_RUNBOOK = ReviewRule(
     "slo-lacks-owner-or-runbook",
@@ -32,6 +52,11 @@ SLO_LACKS_OWNER_OR_RUNBOOK = ReviewRule(
     "warning",
     reason="Neither an SLO nor its alarms name both, so whoever is paged starts from nothing.",
     fix='Put "Owner: ..." and "Runbook: <URL>" in the description of each alarm that notifies.',
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: "Owner: shop. Runbook: https://wiki.example.com/shop"
+    """,
 )
 NO_TRAFFIC_UNWATCHED = ReviewRule(
     "no-traffic-unwatched",
@@ -39,6 +64,17 @@ NO_TRAFFIC_UNWATCHED = ReviewRule(
     "warning",
     reason="Nobody is told when an SLO's requests stop, since no data reads as healthy.",
     fix="Add an alarm on too few requests, with TreatMissingData set to breaching.",
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      Namespace: AWS/ApiGateway
+      MetricName: Count
+      Dimensions: [{Name: ApiName, Value: shop}]
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: [!Ref Pages]
+    """,
 )
 API_HAS_NO_SLO = ReviewRule(
     "api-has-no-slo",
@@ -47,6 +83,10 @@ API_HAS_NO_SLO = ReviewRule(
     reason="An API or load balancer has no SLO, so nobody has said how reliable it must be.",
     fix="Add an SLO on its 5xx answers, with a burn-rate pager, an owner and a runbook.",
     production_only=True,
+    example="""
+    # Python
+    service.add_api("Api", function=checkout)  # a Service gives each API its SLOs and their alarms
+    """,
 )
 API_NOT_THROTTLED = ReviewRule(
     "api-not-throttled",
@@ -54,6 +94,12 @@ API_NOT_THROTTLED = ReviewRule(
     "warning",
     reason="A stage has no rate limit, so one caller can use up the account's concurrency.",
     fix="Set ThrottlingRateLimit and ThrottlingBurstLimit on the stage.",
+    example="""
+    Type: AWS::ApiGateway::Stage
+    Properties:
+      MethodSettings:
+        - {HttpMethod: "*", ResourcePath: /*, ThrottlingRateLimit: 50, ThrottlingBurstLimit: 100}
+    """,
 )
 TIMEOUT_OUTLASTS_GATEWAY = ReviewRule(
     "timeout-outlasts-gateway",
@@ -61,6 +107,11 @@ TIMEOUT_OUTLASTS_GATEWAY = ReviewRule(
     "warning",
     reason="A function runs on after the gateway gives up, and counts as a success.",
     fix="Set its timeout below the gateway's.",
+    example="""
+    Type: AWS::Lambda::Function
+    Properties:
+      Timeout: 25
+    """,
 )
 FIRST_LIMIT = ReviewRule(
     "first-limit",
@@ -70,4 +121,9 @@ FIRST_LIMIT = ReviewRule(
     "warning below twice the declared traffic.",
     fix="Raise it if traffic can grow that far.",
     other_severity="warning",
+    example="""
+    Type: AWS::Lambda::Function
+    Properties:
+      ReservedConcurrentExecutions: 200  # or whichever limit the finding names
+    """,
 )

@@ -12,6 +12,10 @@ CALL_WITHOUT_TIMEOUT = ReviewRule(
     "dependency holds the function. boto3's 60 s is a warning.",
     fix="Pass a timeout well inside the function's own.",
     other_severity="warning",
+    example="""
+    # Python
+    requests.get(url, timeout=2)
+    """,
 )
 STACKED_RETRIES = ReviewRule(
     "stacked-retries",
@@ -20,6 +24,10 @@ STACKED_RETRIES = ReviewRule(
     reason="A retry decorator or loop is around another, or around a client that retries by itself, so their attempts "
     "multiply.",
     fix="Retry in one layer. For boto3, set retries={'total_max_attempts': 1}.",
+    example="""
+    # Python
+    sqs = boto3.client("sqs", config=Config(retries={"total_max_attempts": 1}, connect_timeout=1, read_timeout=2))
+    """,
 )
 RETRIED_WRITE_WITHOUT_KEY = ReviewRule(
     "retried-write-without-key",
@@ -27,6 +35,10 @@ RETRIED_WRITE_WITHOUT_KEY = ReviewRule(
     "warning",
     reason="A POST, PATCH or AWS send is retried with no idempotency key, so it can happen twice.",
     fix="Send a key that is the same on every attempt, or do not retry the write.",
+    example="""
+    # Python
+    requests.post(url, json=order, headers={"Idempotency-Key": order["id"]}, timeout=2)
+    """,
 )
 BATCH_RESULT_IGNORED = ReviewRule(
     "batch-result-ignored",
@@ -34,6 +46,12 @@ BATCH_RESULT_IGNORED = ReviewRule(
     "error",
     reason="The failed entries of a batch call are never read, so they are lost.",
     fix="Check the response for failed entries, and send those again or raise.",
+    example="""
+    # Python
+    response = sqs.send_message_batch(QueueUrl=url, Entries=entries)
+    if response.get("Failed"):
+        raise RuntimeError(f"not sent: {response['Failed']}")
+    """,
 )
 BATCH_RESPONSE_DROPPED = ReviewRule(
     "batch-response-dropped",
@@ -41,6 +59,11 @@ BATCH_RESPONSE_DROPPED = ReviewRule(
     "error",
     reason="A handler calls `process_batch` and does not return its response, so failed records can be deleted.",
     fix="Write return process_batch(...).",
+    example="""
+    # Python
+    def handler(event, context):
+        return process_batch(event, context, handle)
+    """,
 )
 MAX_ATTEMPTS_OFF_BY_ONE = ReviewRule(
     "max-attempts-off-by-one",
@@ -48,4 +71,8 @@ MAX_ATTEMPTS_OFF_BY_ONE = ReviewRule(
     "note",
     reason="botocore's `max_attempts` leaves out the first call, so there is one more than it says.",
     fix="Use total_max_attempts, which counts the first.",
+    example="""
+    # Python
+    config = Config(retries={"total_max_attempts": 3})
+    """,
 )
