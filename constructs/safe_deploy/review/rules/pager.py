@@ -11,6 +11,16 @@ TOPIC_KEY_BLOCKS_ALARMS = ReviewRule(
     reason="An alarm's topic has an AWS-managed key, or one that CloudWatch may not use, so nothing is delivered.",
     fix="Use a customer key that allows cloudwatch.amazonaws.com kms:Decrypt and kms:GenerateDataKey*.",
     at_synth=True,
+    example="""
+    Type: AWS::KMS::Key
+    Properties:
+      KeyPolicy:
+        Statement:  # beside the statement for the key's administrators
+          - Effect: Allow
+            Principal: {Service: cloudwatch.amazonaws.com}
+            Action: [kms:Decrypt, "kms:GenerateDataKey*"]
+            Resource: "*"
+    """,
 )
 TOPIC_POLICY_BLOCKS_ALARMS = ReviewRule(
     "topic-policy-blocks-alarms",
@@ -19,6 +29,18 @@ TOPIC_POLICY_BLOCKS_ALARMS = ReviewRule(
     reason="The policy of an alarm's topic does not let CloudWatch publish, as with `enforce_ssl=True`.",
     fix="Allow cloudwatch.amazonaws.com sns:Publish, on the condition of aws:SourceAccount.",
     at_synth=True,
+    example="""
+    Type: AWS::SNS::TopicPolicy
+    Properties:
+      Topics: [!Ref Pages]
+      PolicyDocument:
+        Statement:
+          - Effect: Allow
+            Principal: {Service: cloudwatch.amazonaws.com}
+            Action: sns:Publish
+            Resource: !Ref Pages
+            Condition: {StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}}
+    """,
 )
 TOPIC_IS_FIFO = ReviewRule(
     "topic-is-fifo",
@@ -27,6 +49,12 @@ TOPIC_IS_FIFO = ReviewRule(
     reason="An alarm's topic is FIFO, and CloudWatch cannot publish to one.",
     fix="Send alarms to a standard topic.",
     at_synth=True,
+    example="""
+    Type: AWS::SNS::Topic
+    Properties:
+      TopicName: pages
+      FifoTopic: false
+    """,
 )
 TOPIC_HAS_NO_SUBSCRIBER = ReviewRule(
     "topic-has-no-subscriber",
@@ -35,6 +63,11 @@ TOPIC_HAS_NO_SUBSCRIBER = ReviewRule(
     reason="Nobody subscribes to an alarm's topic in the templates, so nobody hears the alarm.",
     fix="Subscribe the on-call address or paging service.",
     at_synth=True,
+    example="""
+    Type: AWS::SNS::Topic
+    Properties:
+      Subscription: [{Protocol: email, Endpoint: oncall@example.com}]
+    """,
 )
 ALARM_NOTIFIES_NOBODY = ReviewRule(
     "alarm-notifies-nobody",
@@ -44,6 +77,12 @@ ALARM_NOTIFIES_NOBODY = ReviewRule(
     fix="Give it an action, or list it where it was meant to be read. A second enable_deployment_alarms drops its "
     "list.",
     other_severity="error",
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      ActionsEnabled: true
+      AlarmActions: [!Ref Pages]
+    """,
 )
 PAGES_ON_A_CAUSE = ReviewRule(
     "pages-on-a-cause",
@@ -51,4 +90,10 @@ PAGES_ON_A_CAUSE = ReviewRule(
     "warning",
     reason="A page on CPU, memory, disk, connections or concurrency wakes someone while users are fine.",
     fix="Page on errors or latency, and send this one to a ticket topic.",
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      MetricName: CPUUtilization
+      AlarmActions: [!Ref Tickets]
+    """,
 )
