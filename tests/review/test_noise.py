@@ -119,6 +119,19 @@ def test_an_alarm_that_only_production_has_is_not_missed_elsewhere(edits):
     assert {severity for severity, _, _ in found(edited(*edits), Stage="dev")} == {"advice", "note"}
 
 
+def test_what_a_parameter_turns_off_or_keeps_out_of_production_is_advice():
+    template = edited(
+        "Mock = @Queue", "Mock.^Condition = IsTest", "Page.ActionsEnabled = {'Fn::If': [IsProd, true, false]}"
+    )
+    template["Conditions"]["IsTest"] = {"Fn::Not": [{"Condition": "IsProd"}]}
+    assert found(template, Stage="dev") >= {
+        ("advice", "backlog-unwatched", "Mock"),
+        ("advice", "alarm-notifies-nobody", "Page"),
+    }
+    template["Resources"]["Mock"]["Condition"] = "IsProd"
+    assert ("warning", "backlog-unwatched", "Mock") in found(template)
+
+
 def test_the_group_of_an_alias_that_is_left_out_is_not_faulted():
     assert ("warning", "no-canary", "Group") not in found(edited("Live.^Condition = IsProd"), Stage="dev")
 

@@ -12,6 +12,7 @@ from safe_deploy.review import rules
 from safe_deploy.review.context import notifiers
 from safe_deploy.template import functions, ours
 from safe_deploy.template.alarms import alarms
+from safe_deploy.template.environments import is_left_out_of_production
 from safe_deploy.template.functions import releases, triggers
 from safe_deploy.template.graph import Graph, once_per_graph
 from safe_deploy.template.queues import Queue
@@ -98,7 +99,15 @@ def _runs_far_beyond_the_gateway(graph: Graph, function: Resource) -> bool:
     return is_set or functions.timeout(function) > 30
 
 
+def _is_not_switched_by_a_parameter(graph: Graph, alarm: Resource) -> bool:
+    written = (alarm.definition.get("Properties") or {}).get("ActionsEnabled")
+    return not isinstance(written, dict) or alarm["ActionsEnabled"].symbol.lower() != "false"
+
+
 PRACTICES = {
+    rules.ALARM_NOTIFIES_NOBODY.id: Practice(
+        "alarms off with these parameters", is_pressing=_is_not_switched_by_a_parameter
+    ),
     rules.NO_CANARY.id: Practice("no canary", _is_gradual),
     rules.NO_ROLLBACK_ALARMS.id: Practice("no deployment alarms", _has_deployment_alarms, _is_alias),
     rules.SLOW_TO_UNDO.id: Practice("over five minutes to undo a release"),
@@ -120,6 +129,8 @@ def is_advice(graph: Graph, resource: Resource, rule: str) -> bool:
     """Whether a warning of `rule` asks for what the resource's stack never set out to do. One of ours always did."""
     if rule not in PRACTICES or resource.stack in ours.stacks(graph):
         return False
+    if rules.RULES[rule].production_only and is_left_out_of_production(resource):
+        return True
     return not (_holds(PRACTICES[rule].is_pressing, graph, resource) or _sets_out(graph)(resource.stack.root, rule))
 
 
