@@ -4,14 +4,12 @@ import json
 import tempfile
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import aws_cdk as cdk
 
+from benchmarks.mutation.mutants import Template
 from stacks.checkout import CheckoutStack
 from stacks.storefront import StorefrontStack
-
-Template = dict[str, Any]
 
 _CERTIFICATE = "arn:aws:acm:us-east-1:111111111111:certificate/11111111-1111-1111-1111-111111111111"
 

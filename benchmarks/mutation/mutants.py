@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-from benchmarks.mutation.examples import Template
-
+Template = dict[str, Any]
 Kind = Literal["remove", "flip", "redirect", "misspell", "scale"]
 Place = tuple[str | int, ...]
 

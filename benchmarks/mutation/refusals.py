@@ -5,7 +5,7 @@ from functools import cache
 
 from cfnlint.api import lint
 
-from benchmarks.mutation.examples import Template
+from benchmarks.mutation.mutants import Template
 
 _SCHEMA_RULES = "E3"
 

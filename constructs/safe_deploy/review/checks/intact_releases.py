@@ -86,10 +86,10 @@ def runs_its_checks(context: Context, alias: Resource) -> Faults:
         return
     tags = {each["Key"].symbol: each["Value"].symbol for each in release.group["Tags"]}
     if ours.mark(alias, "Wrapper").symbol != "off" and not hooks.checks(release).calls_new_version:
-        yield rules.PART_MISSING.fault("No hook calls the new version before it gets traffic, to see that it loads.")
+        yield rules.CANARY_REMOVED.fault("No hook calls the new version before it gets traffic, to see that it loads.")
     freeze = [tag in tags for tag in (contract.FREEZE_SLO_TAG, contract.FREEZE_BELOW_TAG, contract.FREEZE_TOPIC_TAG)]
     if any(freeze) and not all(freeze):
-        yield rules.PART_MISSING.fault("Its deployment group has only some of the tags of a freeze.")
+        yield rules.CANARY_REMOVED.fault("Its deployment group has only some of the tags of a freeze.")
 
 
 @check("CodeDeploy::DeploymentGroup")

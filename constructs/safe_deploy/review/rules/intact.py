@@ -10,7 +10,10 @@ PART_MISSING = ReviewRule(
     "error",
     reason="An alarm, an SLO, a hook or another resource that a construct's protection rests on is gone or cut off.",
     fix="Remove the override or the aspect that drops it. If you mean it, acknowledge this rule on the construct.",
-    example='queue.node.try_remove_child("InFlight")  # remove lines such as this',
+    example="""
+    # Python
+    queue.node.try_remove_child("InFlight")  # remove lines such as this
+    """,
     production_only=True,
 )
 WATCHES_ANOTHER_RESOURCE = ReviewRule(
@@ -20,7 +23,10 @@ WATCHES_ANOTHER_RESOURCE = ReviewRule(
     reason="One of a construct's alarms reads the metrics of a resource that is not its own, or an alias serves "
     "another function's version.",
     fix="Remove the override that changes its dimensions, and add an alarm of your own for the other resource.",
-    example="release.add_alarm(other.metric_errors().create_alarm(self, 'Other', threshold=1, evaluation_periods=1))",
+    example="""
+    # Python
+    release.add_alarm(other.metric_errors().create_alarm(self, "Other", threshold=1, evaluation_periods=1))
+    """,
 )
 PAGER_MISSES_OBJECTIVE = ReviewRule(
     "pager-misses-objective",
@@ -28,7 +34,10 @@ PAGER_MISSES_OBJECTIVE = ReviewRule(
     "error",
     reason="An SLO's alarms do not fire at the burn rates that its goal and period call for.",
     fix="Change the objective on the construct, which moves the SLO and its alarms together, and not by an override.",
-    example='service.add_api("Api", function=checkout, objective=99.5, period_days=28)',
+    example="""
+    # Python
+    service.add_api("Api", function=checkout, objective=99.5, period_days=28)
+    """,
 )
 GROUPS_JUDGED_UNALIKE = ReviewRule(
     "groups-judged-unalike",
@@ -36,5 +45,9 @@ GROUPS_JUDGED_UNALIKE = ReviewRule(
     "error",
     reason="A container's two target groups swap roles, but one of its rollback alarms has no twin on the other group.",
     fix="Remove the override, or make the same change to the alarm of the other group.",
-    example="for alarm in web.alarms:\n    alarm.node.default_child.treat_missing_data = 'notBreaching'",
+    example="""
+    # Python
+    for alarm in web.alarms:
+        alarm.node.default_child.threshold = 2
+    """,
 )

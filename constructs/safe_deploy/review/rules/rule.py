@@ -1,6 +1,7 @@
 """What a rule is, and the registry that holds them all."""
 
 from dataclasses import KW_ONLY, dataclass
+from difflib import get_close_matches
 from typing import Literal, NamedTuple
 
 Severity = Literal["error", "warning", "note"]
@@ -22,7 +23,7 @@ class ReviewRule:
     """What it finds, and why that matters."""
     fix: str
     example: str = ""
-    """The fix as an indented block: properties of a template in YAML, or Python under a first line `# Python`."""
+    """The fix, as an indented block: part of a resource in YAML, or code under `# Python` or `# Shell`."""
     other_severity: Severity | None = None
     """The severity that a check may give instead, where the template leaves more doubt or less."""
     at_synth: bool = False
@@ -46,3 +47,8 @@ class Fault(NamedTuple):
     severity: Severity
     message: str
     fix: str
+
+
+def nearest(id: str) -> str:
+    """The id of the rule that is spelt most like `id`."""
+    return get_close_matches(id.lower(), RULES, n=1, cutoff=0)[0]

@@ -1,0 +1,2 @@
+def why_harmless(mutant):
+    return None
