@@ -212,6 +212,9 @@ Resources:
       AutoPublishAlias: !Ref Alias
       Events: {Jobs: {Type: SQS, Properties: {Queue: !GetAtt Jobs.Arn}}}
   Jobs: {Type: AWS::SQS::Queue}
+  Grant:
+    Type: AWS::Lambda::Permission
+    Properties: {FunctionName: !Ref Fn, Action: lambda:InvokeFunction, Principal: apigateway.amazonaws.com}
 """
 DEFINITION = """
 openapi: 3.0.1

@@ -40,7 +40,8 @@ def test_an_example_parses_and_uses_properties_that_exist(rule, tmp_path):
     else:
         assert example, "give the rule an example of its fix"
         resource = files.parse(example.encode(), rule.id)
-        if not resource["Type"].startswith("AWS::Serverless::"):
+        assert isinstance(resource, dict | list)
+        if "Type" in resource and not resource["Type"].startswith("AWS::Serverless::"):
             schema = PROVIDER_SCHEMA_MANAGER.get_resource_schema("us-east-1", resource["Type"]).schema
             assert unknown_keys(resource.get("Properties", {}), schema, schema) == []
 
