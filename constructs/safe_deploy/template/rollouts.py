@@ -6,7 +6,7 @@ from safe_deploy.template.alarms import Alarm, find_alarm
 from safe_deploy.template.functions import Shift
 from safe_deploy.template.graph import Graph
 from safe_deploy.template.stack import Resource
-from safe_deploy.template.values import UnresolvedError
+from safe_deploy.template.values import UnresolvedError, Value
 
 _TARGET_GROUP = "ElasticLoadBalancingV2::TargetGroup"
 
@@ -21,7 +21,7 @@ class ContainerRelease:
     @property
     def groups(self) -> list[Resource]:
         """The group that serves first, and its alternate."""
-        first = next(iter(self.service["LoadBalancers"]))
+        first = next(iter(self.service["LoadBalancers"]), Value(None))
         arns = (first["TargetGroupArn"], first["AdvancedConfiguration"]["AlternateTargetGroupArn"])
         groups = [group for arn in arns if (group := self.graph.find(_TARGET_GROUP, arn.symbol, self.service))]
         if len(groups) != 2:

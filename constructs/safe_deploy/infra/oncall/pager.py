@@ -1,6 +1,6 @@
 """The topics that alarms notify."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from functools import cached_property
 
 import aws_cdk as cdk
@@ -69,8 +69,8 @@ class Pager(Construct):
         if not (page_topic and ticket_topic):
             self.key = key or kms.Key(self, "Key", description="Encrypts pages and tickets", enable_key_rotation=True)
             self._share_key("key", self.key)
-        self.ticket_topic = self._adopt("ticket", ticket_topic) if ticket_topic else self._create("ticket")
-        self.page_topic = self._adopt("page", page_topic) if page_topic else self._create("page")
+        self.ticket_topic = self._adopt("ticket", ticket_topic) if ticket_topic else self._create("ticket", tickets)
+        self.page_topic = self._adopt("page", page_topic) if page_topic else self._create("page", pages)
         if page_topic and ticket_topic and same(ticket_topic, page_topic):
             tickets = {endpoint: protocol for endpoint, protocol in tickets.items() if endpoint not in pages}
         self._subscribe("Page", self.page_topic, pages)
@@ -100,10 +100,10 @@ class Pager(Construct):
                 remedy = f"its topics are in {what} {theirs}, out of reach of alarms in {ours}. Create a Pager there."
                 raise options.OptionError("pager", self, remedy)
 
-    def _create(self, urgency: Urgency) -> sns.ITopic:
+    def _create(self, urgency: Urgency, subscribers: Sized) -> sns.ITopic:
         topic = sns.Topic(self, urgency.title(), master_key=self.key, enforce_ssl=True)
         topic.add_to_resource_policy(_publish_statement(topic))
-        describe(resource_of(topic, sns.CfnTopic), Part="pager", Severity=urgency)
+        describe(resource_of(topic, sns.CfnTopic), Part="pager", Severity=urgency, Subscribers=len(subscribers) or None)
         return topic
 
     def _adopt(self, urgency: Urgency, topic: sns.ITopic) -> sns.ITopic:

@@ -3,10 +3,12 @@
 from safe_deploy.review import rules
 from safe_deploy.review.context import Context, Faults
 from safe_deploy.review.engine import check
-from safe_deploy.template import delivery, functions, ours
+from safe_deploy.template import delivery, functions, ours, references
 from safe_deploy.template.alarms import Metric, readers
 from safe_deploy.template.queues import Queue
 from safe_deploy.template.stack import Resource
+from safe_deploy.template.subscriptions import subscriptions
+from safe_deploy_runtime import contract
 
 # What the alarms of a queue that producers send to read, who is told, and of what.
 _QUEUE_ALARMS = [
@@ -50,6 +52,24 @@ def tells_of_the_problem_and_its_end(context: Context, resource: Resource) -> Fa
         yield rules.PART_MISSING.fault("It has lost its action, so nobody is told.")
     elif not problem & recovery:
         yield rules.PART_MISSING.fault("Those who are told that it fires are not told that it has recovered.")
+
+
+@check("SNS::Topic")
+def keeps_its_subscribers(context: Context, topic: Resource) -> Faults:
+    """The pager's topic has at least the subscribers that it was given."""
+    given, found = ours.mark(topic, "Subscribers").number(0), len(subscriptions(context.graph, topic))
+    if found < given:
+        yield rules.PART_MISSING.fault(f"It has {found} of the {given:g} subscribers that its Pager was given.")
+
+
+@check("DynamoDB::Table")
+def records_expire(context: Context, table: Resource) -> Faults:
+    """The kit writes each idempotency record's end to the attribute `expiration`."""
+    users = references.users(context.graph).get(table, [])
+    named = [functions.variable(each, contract.IDEMPOTENCY_TABLE).symbol for each in users]
+    expiry = table["TimeToLiveSpecification"]
+    if table.name in named and not (expiry["Enabled"].flag() and expiry["AttributeName"].symbol == "expiration"):
+        yield rules.PART_MISSING.fault("Its idempotency records are never deleted, since nothing expires them.")
 
 
 @check("CloudWatch::Alarm")

@@ -3,9 +3,6 @@
 The drill cannot show that, since one alarm covers for another.
 """
 
-import re
-from dataclasses import replace
-
 from safe_deploy.review import rules
 from safe_deploy.review.checks import _probes
 from safe_deploy.review.context import Context, Faults
@@ -13,13 +10,13 @@ from safe_deploy.review.engine import check
 from safe_deploy.template import functions, hooks, ours, references
 from safe_deploy.template.alarms import Alarm, Statistic, find_alarm
 from safe_deploy.template.functions import AliasRelease
-from safe_deploy.template.rollouts import ContainerRelease
 from safe_deploy.template.stack import Resource
 from safe_deploy_runtime import contract
 
 _JUDGES = 3  # for gross faults, subtle ones and slow calls
 _NEW_REQUESTS, _OLD_REQUESTS = 20, 180
 _FAULTS = ("Errors", contract.FAILURES, contract.SLOW, "Duration")
+_CALLS = ("Invocations", contract.REQUESTS)
 _SLOWEST_MS = 1e6
 
 
@@ -49,10 +46,19 @@ def has_its_judges(context: Context, alias: Resource) -> Faults:
         title, subjects = alarm.resource.title, {pair for metric in alarm.metrics for pair in metric.dimensions}
         if subjects - _subjects_of(release):
             yield rules.WATCHES_ANOTHER_RESOURCE.fault(f"{title} reads another function, alias or version.")
+        elif _is_named_for_another_version(context, alarm, release):
+            yield rules.WATCHES_ANOTHER_RESOURCE.fault(f"{title} is renewed with another function's version.")
+        elif unknown := {each.name for each in alarm.metrics} - {*_FAULTS, *_CALLS}:
+            yield rules.ALARM_CANNOT_FIRE.fault(f"{title} reads {min(unknown)}, which the release does not publish.")
         elif _fires(alarm, "") or alarm.missing == "breaching":
             yield rules.ALARM_FIRES_WHEN_HEALTHY.fault(f"{title} stops a release that fails no request.")
         elif missed := [each.name for each in alarm.metrics if each.name in _FAULTS and not _fires(alarm, each.name)]:
             yield rules.ALARM_CANNOT_FIRE.fault(f"{title} misses a new version whose every call counts in {missed[0]}.")
+
+
+def _is_named_for_another_version(context: Context, alarm: Alarm, release: AliasRelease) -> bool:
+    version = context.graph.find("Lambda::Version", alarm.resource.name.rpartition("-v")[2], alarm.resource)
+    return version is not None and version["FunctionName"].symbol != release.function.name
 
 
 def _reads_a_version(alarm: Alarm) -> bool:
@@ -85,11 +91,11 @@ def runs_its_checks(context: Context, alias: Resource) -> Faults:
     if release is None or ours.part(alias) != "release":
         return
     tags = {each["Key"].symbol: each["Value"].symbol for each in release.group["Tags"]}
-    if ours.mark(alias, "Wrapper").symbol != "off" and not hooks.checks(release).calls_new_version:
-        yield rules.CANARY_REMOVED.fault("No hook calls the new version before it gets traffic, to see that it loads.")
     freeze = [tag in tags for tag in (contract.FREEZE_SLO_TAG, contract.FREEZE_BELOW_TAG, contract.FREEZE_TOPIC_TAG)]
     if any(freeze) and not all(freeze):
         yield rules.CANARY_REMOVED.fault("Its deployment group has only some of the tags of a freeze.")
+    elif ours.mark(alias, "Wrapper").symbol != "off" and not hooks.checks(release).calls_new_version:
+        yield rules.CANARY_REMOVED.fault("No hook calls the new version before it gets traffic, to see that it loads.")
 
 
 @check("CodeDeploy::DeploymentGroup")
@@ -103,29 +109,3 @@ def moves_an_alias(context: Context, group: Resource) -> Faults:
     events = {each.text() for each in group["AutoRollbackConfiguration"]["Events"]}
     for event in sorted({"DEPLOYMENT_FAILURE", "DEPLOYMENT_STOP_ON_REQUEST"} - events):
         yield rules.PART_MISSING.fault(f"It does not return the traffic on {event}.")
-
-
-@check("ECS::Service")
-def judges_both_groups_alike(context: Context, service: Resource) -> Faults:
-    """With the two groups swapped, its own alarms are the same set."""
-    release = ContainerRelease(context.graph, service)
-    if not (own := _own(release.alarms)):
-        return
-    blue, green = (group.name for group in release.groups)
-    meanings = [_meaning(alarm, {}) for alarm in own]
-    for alarm in own:
-        if blue == green or _meaning(alarm, {blue: green, green: blue}) not in meanings:
-            yield rules.GROUPS_JUDGED_UNALIKE.fault(f"No alarm judges the other group as {alarm.resource.title} does.")
-            return
-
-
-def _meaning(alarm: Alarm, swap: dict[str, str]) -> object:
-    def swapped(query: Statistic | str) -> object:
-        if isinstance(query, str):
-            return re.sub(r"\s", "", query)
-        dimensions = frozenset((name, swap.get(value, value)) for name, value in query.metric.dimensions)
-        return replace(query, metric=query.metric._replace(dimensions=dimensions))
-
-    condition = alarm.resource["ComparisonOperator"].text(), alarm.resource["Threshold"].number()
-    queries = {id: swapped(query) for id, query in alarm.queries.by_id.items()}
-    return queries, condition, alarm.periods, alarm.datapoints, alarm.missing

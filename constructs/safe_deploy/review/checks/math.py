@@ -12,6 +12,7 @@ from safe_deploy.template.values import Value, is_unknown
 
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
 _ID = re.compile(r"(?<![\w.])[a-z]\w*")
+_FILLER = re.compile(r", *([A-Z]+) *\)")
 _FREE_TEXT = re.compile(r"(?i)\bSELECT\b|\bSEARCH\b|\bLAMBDA\b")
 
 
@@ -44,5 +45,7 @@ def _broken_ids(queries: Value) -> Iterator[rules.Fault]:
     for query in queries:
         expression = query["Expression"].symbol
         if not is_unknown(expression) and not _FREE_TEXT.search(expression):
+            for word in sorted(set(_FILLER.findall(expression)) - {"REPEAT", "LINEAR"}):
+                yield rules.MATH_INVALID.fault(f"Its query {query['Id'].symbol} fills with {word}, which is no method.")
             for id in sorted(set(_ID.findall(_QUOTED.sub("", expression))) - set(ids)):
                 yield rules.MATH_INVALID.fault(f"Its query {query['Id'].symbol} uses {id}, which is no query's id.")
