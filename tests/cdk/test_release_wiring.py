@@ -147,8 +147,9 @@ def test_logging_that_drops_the_metrics_is_refused(stack, settings, cause):
 
 def test_a_role_may_get_its_logging_from_a_grant(stack):
     role = iam.Role(stack, "Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))
-    logs.LogGroup(stack, "Logs").grant_write(role)
-    release(stack, function(stack, role=role))
+    group = logs.LogGroup(stack, "Logs")
+    group.grant_write(role)
+    release(stack, function(stack, role=role, log_group=group))
     assert props(stack, "Lambda::Function", "Fn")["Handler"].endswith("wrapper.handler")
     assert template(stack)
 
