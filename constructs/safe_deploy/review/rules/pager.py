@@ -10,13 +10,17 @@ TOPIC_KEY_BLOCKS_ALARMS = ReviewRule(
     "error",
     reason="An alarm's topic has a key that is AWS-managed, disabled or closed to CloudWatch, so nothing is delivered.",
     fix="Use a customer key that allows cloudwatch.amazonaws.com kms:Decrypt and kms:GenerateDataKey*.",
-    example="""
-        - Effect: Allow
-          Principal: {Service: cloudwatch.amazonaws.com}
-          Action: [kms:Decrypt, "kms:GenerateDataKey*"]
-          Resource: "*"
-    """,
     at_synth=True,
+    example="""
+    Type: AWS::KMS::Key
+    Properties:
+      KeyPolicy:
+        Statement:  # beside the statement for the key's administrators
+          - Effect: Allow
+            Principal: {Service: cloudwatch.amazonaws.com}
+            Action: [kms:Decrypt, "kms:GenerateDataKey*"]
+            Resource: "*"
+    """,
 )
 TOPIC_POLICY_BLOCKS_ALARMS = ReviewRule(
     "topic-policy-blocks-alarms",
@@ -24,14 +28,19 @@ TOPIC_POLICY_BLOCKS_ALARMS = ReviewRule(
     "error",
     reason="The policy of an alarm's topic does not let CloudWatch publish, as with `enforce_ssl=True`.",
     fix="Allow cloudwatch.amazonaws.com sns:Publish, on the condition of aws:SourceAccount.",
-    example="""
-        - Effect: Allow
-          Principal: {Service: cloudwatch.amazonaws.com}
-          Action: sns:Publish
-          Resource: !Ref Topic
-          Condition: {StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}}
-    """,
     at_synth=True,
+    example="""
+    Type: AWS::SNS::TopicPolicy
+    Properties:
+      Topics: [!Ref Pages]
+      PolicyDocument:
+        Statement:
+          - Effect: Allow
+            Principal: {Service: cloudwatch.amazonaws.com}
+            Action: sns:Publish
+            Resource: !Ref Pages
+            Condition: {StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}}
+    """,
 )
 TOPIC_IS_FIFO = ReviewRule(
     "topic-is-fifo",
@@ -39,11 +48,13 @@ TOPIC_IS_FIFO = ReviewRule(
     "error",
     reason="An alarm's topic is FIFO, and CloudWatch cannot publish to one.",
     fix="Send alarms to a standard topic.",
-    example="""
-        Type: AWS::SNS::Topic
-        Properties: {FifoTopic: false}
-    """,
     at_synth=True,
+    example="""
+    Type: AWS::SNS::Topic
+    Properties:
+      TopicName: pages
+      FifoTopic: false
+    """,
 )
 TOPIC_HAS_NO_SUBSCRIBER = ReviewRule(
     "topic-has-no-subscriber",
@@ -51,11 +62,12 @@ TOPIC_HAS_NO_SUBSCRIBER = ReviewRule(
     "warning",
     reason="Nobody subscribes to an alarm's topic in the templates, so nobody hears the alarm.",
     fix="Subscribe the on-call address or paging service.",
-    example="""
-        Subscription:
-          - {Protocol: email, Endpoint: oncall@example.com}
-    """,
     at_synth=True,
+    example="""
+    Type: AWS::SNS::Topic
+    Properties:
+      Subscription: [{Protocol: email, Endpoint: oncall@example.com}]
+    """,
 )
 SUBSCRIPTION_DROPS_ALARMS = ReviewRule(
     "subscription-drops-alarms",
@@ -64,8 +76,10 @@ SUBSCRIPTION_DROPS_ALARMS = ReviewRule(
     reason="No subscription's filter policy lets an alarm's message through. Such a message has no attributes.",
     fix="Remove the filter, or filter on the message's body.",
     example="""
-        FilterPolicyScope: MessageBody
-        FilterPolicy: {NewStateValue: [ALARM]}
+    Type: AWS::SNS::Subscription
+    Properties:
+      FilterPolicyScope: MessageBody
+      FilterPolicy: {NewStateValue: [ALARM]}
     """,
 )
 ALARM_ON_WRONG_TOPIC = ReviewRule(
@@ -75,7 +89,9 @@ ALARM_ON_WRONG_TOPIC = ReviewRule(
     reason="An alarm that is meant to page notifies only a ticket topic, or the other way round.",
     fix="Notify the topic whose Severity is the alarm's.",
     example="""
-        AlarmActions: [!Ref PageTopic]
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmActions: [!Ref Pages]
     """,
     other_severity="warning",
 )
@@ -86,10 +102,13 @@ ALARM_NOTIFIES_NOBODY = ReviewRule(
     reason="An alarm fires unheard: it has no action and no reader, its actions are off, or one is not an ARN.",
     fix="Give it an action, or list it where it was meant to be read. A second enable_deployment_alarms drops its "
     "list.",
-    example="""
-        AlarmActions: [!Ref PageTopic]
-    """,
     other_severity="error",
+    example="""
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      ActionsEnabled: true
+      AlarmActions: [!Ref Pages]
+    """,
 )
 PAGES_ON_A_CAUSE = ReviewRule(
     "pages-on-a-cause",
@@ -98,6 +117,9 @@ PAGES_ON_A_CAUSE = ReviewRule(
     reason="A page on CPU, memory, disk, connections or concurrency wakes someone while users are fine.",
     fix="Page on errors or latency, and send this one to a ticket topic.",
     example="""
-        AlarmActions: [!Ref TicketTopic]
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      MetricName: CPUUtilization
+      AlarmActions: [!Ref Tickets]
     """,
 )

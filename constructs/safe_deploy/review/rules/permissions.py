@@ -12,12 +12,12 @@ TRIGGER_NOT_PERMITTED = ReviewRule(
     "arrives. A permission on a function does not cover its aliases.",
     fix="Admit the sender on the exact target that it names, with a SourceArn that fits it, and on the target's key.",
     example="""
-        Type: AWS::Lambda::Permission
-        Properties:
-          Action: lambda:InvokeFunction
-          FunctionName: !Ref LiveAlias
-          Principal: events.amazonaws.com
-          SourceArn: !GetAtt Rule.Arn
+    Type: AWS::Lambda::Permission
+    Properties:
+      Action: lambda:InvokeFunction
+      FunctionName: !Ref LiveAlias
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt Rule.Arn
     """,
 )
 SOURCE_NOT_READABLE = ReviewRule(
@@ -27,9 +27,15 @@ SOURCE_NOT_READABLE = ReviewRule(
     reason="The role of a mapping's function may not read its queue or stream, delete from the queue, or use its key.",
     fix="Allow the function's role that action on the source, and kms:Decrypt on a customer key.",
     example="""
-        - Effect: Allow
-          Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
-          Resource: !GetAtt Queue.Arn
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: extra
+      Roles: [!Ref Role]
+      PolicyDocument:
+        Statement:
+          - Effect: Allow
+            Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+            Resource: !GetAtt Queue.Arn
     """,
 )
 DESTINATION_NOT_PERMITTED = ReviewRule(
@@ -39,9 +45,15 @@ DESTINATION_NOT_PERMITTED = ReviewRule(
     reason="A function, rule or schedule may not write to its destination or dead-letter queue, so failures are lost.",
     fix="Allow the sender that action on the destination, and kms:GenerateDataKey and kms:Decrypt on a customer key.",
     example="""
-        - Effect: Allow
-          Action: sqs:SendMessage
-          Resource: !GetAtt Failures.Arn
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: extra
+      Roles: [!Ref Role]
+      PolicyDocument:
+        Statement:
+          - Effect: Allow
+            Action: sqs:SendMessage
+            Resource: !GetAtt Failures.Arn
     """,
 )
 RELEASE_NOT_PERMITTED = ReviewRule(
@@ -51,9 +63,15 @@ RELEASE_NOT_PERMITTED = ReviewRule(
     reason="CodeDeploy, a hook, ECS or AppConfig may not read the alarms, move the traffic, or call what it checks.",
     fix="Allow the role that action. AWS's policies for CodeDeploy call only hooks named CodeDeployHook_*.",
     example="""
-        - Effect: Allow
-          Action: lambda:InvokeFunction
-          Resource: !GetAtt PreTrafficHook.Arn
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: extra
+      Roles: [!Ref Role]
+      PolicyDocument:
+        Statement:
+          - Effect: Allow
+            Action: lambda:InvokeFunction
+            Resource: !GetAtt PreTrafficHook.Arn
     """,
 )
 ROLE_NOT_ASSUMABLE = ReviewRule(
@@ -63,11 +81,13 @@ ROLE_NOT_ASSUMABLE = ReviewRule(
     reason="A role's trust policy does not name the service that has to use it.",
     fix="Allow that service sts:AssumeRole in the role's AssumeRolePolicyDocument.",
     example="""
-        AssumeRolePolicyDocument:
-          Statement:
-            - Effect: Allow
-              Action: sts:AssumeRole
-              Principal: {Service: codedeploy.amazonaws.com}
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Statement:
+          - Effect: Allow
+            Action: sts:AssumeRole
+            Principal: {Service: codedeploy.amazonaws.com}
     """,
 )
 RUNTIME_NOT_PERMITTED = ReviewRule(
@@ -77,9 +97,9 @@ RUNTIME_NOT_PERMITTED = ReviewRule(
     reason="A function or container may not use the queue, table or flags that it is told of, its image or its logs.",
     fix="Allow its role that action, or remove the variable that names what it does not use.",
     example="""
-        # Python
-        orders.grant_send(checkout)
-        flags.grant_read(web.service.task_definition.task_role)
+    # Python
+    orders.grant_send(checkout)
+    flags.grant_read(web.service.task_definition.task_role)
     """,
 )
 PROBE_CANNOT_RUN = ReviewRule(
@@ -89,8 +109,14 @@ PROBE_CANNOT_RUN = ReviewRule(
     reason="A probe has no schedule, or may not call what it probes, so a quiet service is not watched.",
     fix="Remove the override or aspect that changed the probe's schedule or role.",
     example="""
-        - Effect: Allow
-          Action: [lambda:GetAlias, lambda:InvokeFunction]
-          Resource: [!GetAtt Function.Arn, !Ref LiveAlias]
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: extra
+      Roles: [!Ref Role]
+      PolicyDocument:
+        Statement:
+          - Effect: Allow
+            Action: [lambda:GetAlias, lambda:InvokeFunction]
+            Resource: [!GetAtt Function.Arn, !Ref LiveAlias]
     """,
 )
