@@ -65,7 +65,7 @@ def reaches_the_right_topic(context: Context, resource: Resource) -> Faults:
         yield rules.ALARM_ON_WRONG_TOPIC.fault(
             f"It is meant to page, but notifies only the ticket topic {actions[0].title}, so nobody is woken."
         )
-    elif any(delivery.declared_severity(each) == "ticket" for each in context.graph.of_type("SNS::Topic")):
+    elif (topic := actions[0].topic) and _has_ticket_topic(context.graph, topic.stack):
         yield rules.ALARM_ON_WRONG_TOPIC.fault(
             f"It is meant to open a ticket, but notifies the page topic {actions[0].title}, so it wakes someone.",
             severity="warning",
@@ -88,6 +88,12 @@ def pages_on_a_symptom(context: Context, resource: Resource) -> Faults:
         yield rules.PAGES_ON_A_CAUSE.fault(
             f"It pages on {alarm.metrics[0].name}, which will wake someone while users are fine."
         )
+
+
+def _has_ticket_topic(graph: Graph, stack: Stack) -> bool:
+    """Without one, a single topic is meant to take both."""
+    topics = [each for each in graph.of_type("SNS::Topic") if each.stack is stack]
+    return any(delivery.declared_severity(each) == "ticket" for each in topics)
 
 
 def _is_unheard(alarm: Alarm) -> bool:
