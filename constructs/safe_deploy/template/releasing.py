@@ -60,8 +60,14 @@ def _of_hook(release: AliasRelease, hook: Resource, when: hooks.Moment) -> Itera
         stuck = "its hook may not read the SLO's budget"
         yield Need("explained", _FAILS, lambda: stuck if announcements.freeze_is_stuck(release) else None)
         if freeze.topic:
-            question = partial(access.why_role_may_not_send, graph, role, freeze.topic, hook)
+            question = partial(_why_freeze_is_unheard, release, hook, freeze.topic)
             yield Need("release", "Nobody will hear that a freeze refused a release", question)
+
+
+def _why_freeze_is_unheard(release: AliasRelease, hook: Resource, topic: str) -> str | None:
+    """CodeDeploy shares the hook's role, and what also keeps its own notices back is reported with those."""
+    reason = access.why_role_may_not_send(release.graph, hook["Role"].symbol, topic, hook)
+    return None if reason in [each for _, each in announcements.stop_notices(release)] else reason
 
 
 def of_service(graph: Graph, service: Resource) -> Iterator[Need]:
