@@ -76,8 +76,10 @@ SUBSCRIPTION_DROPS_ALARMS = ReviewRule(
     reason="No subscription's filter policy lets an alarm's message through. Such a message has no attributes.",
     fix="Remove the filter, or filter on the message's body.",
     example="""
-        FilterPolicyScope: MessageBody
-        FilterPolicy: {NewStateValue: [ALARM]}
+    Type: AWS::SNS::Subscription
+    Properties:
+      FilterPolicyScope: MessageBody
+      FilterPolicy: {NewStateValue: [ALARM]}
     """,
 )
 ALARM_ON_WRONG_TOPIC = ReviewRule(
@@ -87,7 +89,9 @@ ALARM_ON_WRONG_TOPIC = ReviewRule(
     reason="An alarm that is meant to page notifies only a ticket topic, or the other way round.",
     fix="Notify the topic whose Severity is the alarm's.",
     example="""
-        AlarmActions: [!Ref PageTopic]
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmActions: [!Ref Pages]
     """,
     other_severity="warning",
 )
