@@ -83,13 +83,13 @@ def test_sam_is_expanded_offline_and_its_handler_is_read(review, sam, monkeypatc
 
 
 def test_the_drill_takes_sam_too(sam, capsys):
-    assert main(["drill", str(sam), "--runs", "10", "--format", "json"]) == 1
+    assert main(["drill", str(sam), "--runs", "10", "--format", "json"]) == 0
     verdicts = {
         each["name"]: each["verdict"]
         for target in json.loads(capsys.readouterr().out)["targets"]
         for each in target["incidents"]
     }
-    assert (verdicts["crashing release"], verdicts["release returns HTTP 500"]) == ("ok", "blind")
+    assert (verdicts["crashing release"], verdicts["release returns HTTP 500"]) == ("ok", "absent")
 
 
 def test_sarif_points_at_the_resources_line(sam, capsys, monkeypatch):

@@ -211,6 +211,7 @@ def _not_covered(reason: str) -> Callable[[Graph, Resource], Found]:
     return lambda graph, resource: iter([_unchecked(resource, reason)])
 
 
+# Each check gets every chosen resource of its types, but those of a development stage.
 _CHECKS: list[tuple[tuple[str, ...], Callable[[Graph, Resource], Found]]] = [
     (("CloudWatch::Alarm", _SLO), _without_data),
     (("Lambda::Alias",), _alias_without_policy),

@@ -20,6 +20,7 @@ from safe_deploy.template.values import UnresolvedError
 from safe_deploy_runtime import contract
 
 _DOOR_TYPES = {"ApiName": apis.REST, "ApiId": apis.HTTP, "LoadBalancer": apis.BALANCER}
+_LARGEST_MULTIPLE = 1e6  # of other traffic, past which nothing changes but that counts overflow
 
 _Versions = Literal["every", "newest", "older"]
 
@@ -154,7 +155,9 @@ def _through(
 
 def _portion(split: Split, chosen: list[Route], counted: list[Route]) -> Portion:
     own, others = ([each for each in counted if (each in chosen) == inside] for inside in (True, False))
-    return Portion(*(round(split.weight(each) / split.weight(chosen), 9) for each in (own, others)))
+    return Portion(
+        *(round(min(split.weight(each) / split.weight(chosen), _LARGEST_MULTIPLE), 9) for each in (own, others))
+    )
 
 
 def _door(kind: str, views: list[View], has_functions: bool) -> Workload:

@@ -86,7 +86,9 @@ def drill(
         return stacks is None or any(each.stack in stacks for each in (resource, *resource.stack.holders))
 
     targets, findings = find_targets(graph, is_chosen)
-    findings += [*find_gaps(graph, is_chosen), *unreached_alarms(graph, targets, is_chosen)]
+    findings += find_gaps(graph, is_chosen)
+    named = {each.resource for each in findings}
+    findings += (each for each in unreached_alarms(graph, targets, is_chosen) if each.resource not in named)
     jobs = [(each.model, traffic or each.traffic) for each in targets]
     results = judge_all(jobs, settings, {} if memory is None else memory, processes)
     reports = [
