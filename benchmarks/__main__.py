@@ -29,6 +29,12 @@ def _room() -> str:
     return room.report()
 
 
+def _mutants() -> str:
+    from benchmarks.mutation import report
+
+    return report.report()
+
+
 def _storefront() -> str:
     from benchmarks import storefront
 
@@ -46,6 +52,7 @@ PARTS = {
     "rollbacks": _rollbacks,
     "paging": _paging,
     "storefront": _storefront,
+    "mutants": _mutants,
 }
 
 if unknown := set(sys.argv[1:]) - set(PARTS):

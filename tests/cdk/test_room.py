@@ -73,6 +73,13 @@ def test_an_override_that_drops_the_tags_which_the_hook_reads_is_refused(stack):
         template(stack)
 
 
+def test_an_override_that_drops_the_hook_is_refused(stack):
+    alias = CanaryRelease(stack, "Release", function=function(stack)).alias.node.default_child
+    alias.add_deletion_override("UpdatePolicy.CodeDeployLambdaAliasUpdate.BeforeAllowTrafficHook")
+    with pytest.raises(RuntimeError, match="No hook calls the new version"):
+        template(stack)
+
+
 def size_in_iam(value):
     if isinstance(value, dict) and {"Ref", "Fn::GetAtt", "Fn::Join"} & set(value):
         return LONGEST_ARN + ":*"

@@ -20,7 +20,9 @@ def serves_flags_and_kills(context: Context, application: Resource) -> Faults:
         return
     if not any(_serves(graph, each, "kill") for each in kill_lists):
         yield rules.PART_MISSING.fault("Nothing starts its list of killed flags, so `safe-deploy kill` cannot work.")
-    deployments = [each for each in parts if each.type == "AWS::AppConfig::Deployment" and _serves(graph, each, "flags")]
+    deployments = [
+        each for each in parts if each.type == "AWS::AppConfig::Deployment" and _serves(graph, each, "flags")
+    ]
     if not deployments:
         yield rules.PART_MISSING.fault("Nothing deploys its flags, so each reads as off.")
     for deployment in deployments:

@@ -222,7 +222,7 @@ CANARY_REMOVED = ReviewRule(
     "canary-removed",
     _SECTION,
     "error",
-    reason="A release's alias has lost its update policy, so each deploy moves all traffic at once.",
+    reason="A release's alias has lost its update policy, and so its canary, or the hook that checks a new version.",
     fix="Remove the override. For a stage that deploys at once, pass production=False.",
     at_synth=True,
     example="""
