@@ -21,8 +21,9 @@ def watched(name, threshold=20):
 def test_targets_that_differ_only_in_their_names_are_simulated_once_and_keep_their_names():
     memory = {}
     together = summary_of(watched("One") | watched("Two"), memory=memory)
-    assert len(memory) == 1
-    assert together["targets"] == [*summary_of(watched("One"))["targets"], *summary_of(watched("Two"))["targets"]]
+    assert len(memory) == 2  # a release, and a function with an alarm
+    assert together["targets"][::2] == summary_of(watched("One"))["targets"]
+    assert together["targets"][1::2] == summary_of(watched("Two"))["targets"]
     assert "TwoGuard" in json.dumps(together["targets"][1])
     assert "One" not in json.dumps(together["targets"][1])
 
@@ -89,7 +90,7 @@ def test_an_alarm_on_a_sibling_sets_a_target_apart(one, other):
     found = watched("One") | watched("Two")
     found[f"{one}Guard"] = found[f"{other}Guard"]
     crashes = {each["name"]: each["incidents"][1]["verdict"] for each in summary_of(found)["targets"]}
-    assert crashes == {f"{one}Group": "unchecked", f"{other}Group": "ok"}
+    assert (crashes[f"{one}Group"], crashes[f"{other}Group"]) == ("unchecked", "ok")
 
 
 def test_the_results_do_not_depend_on_the_number_of_processes():

@@ -127,6 +127,23 @@ def test_a_hand_written_release_fails_only_for_what_it_has_and_is_broken(mutate,
     assert not summary_of(found, strict=True)["passed"]  # nothing in it watches for a slow release
 
 
+@pytest.mark.parametrize(("rpm", "verdict"), [(None, "thin"), (600, "blind"), (60_000, "ok")])
+def test_a_threshold_on_a_count_is_not_called_broken_at_traffic_that_is_only_assumed(rpm, verdict):
+    found = guarded() | released("Fn", "Guard", rpm=rpm)
+    found["Guard"]["Properties"]["Threshold"] = 5000
+    assert verdicts(summary_of(found), "FnGroup")["crashing release"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("changes", "verdict"),
+    [({}, "ok"), ({"Period": 3600, "EvaluationPeriods": 6}, "ok"), ({"ActionsEnabled": False}, "blind")],
+)
+def test_a_function_with_only_an_alarm_is_drilled(changes, verdict):
+    watch = alarm(metric("AWS/Lambda", "Errors", FunctionName=ref("Fn")), **changes)
+    found = PAGER | {"Fn": resource("Lambda::Function", Handler="a.b"), "Watch": watch}
+    assert verdicts(summary_of(found), "Fn")["total outage"] == verdict
+
+
 def test_a_queue_without_alarms_is_absent_in_few_lines_and_fails_only_when_strict():
     summary = summary_of(queue())
     assert set(verdicts(summary, "Jobs").values()) == {"ok", "absent"}

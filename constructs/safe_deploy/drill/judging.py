@@ -100,7 +100,7 @@ def _judge(model: Model, case: Case, traffic: Traffic, settings: Settings) -> Re
     if (
         (model.is_ours or _is_aimed_at(model, case))
         and _may_lack_evidence(model, case.incident, traffic)
-        and (factor := _traffic_needed(lambda factor: _success(run(factor), case.expect), traffic))
+        and (factor := _traffic_needed(lambda factor: _success(run(factor), case.expect, or_in_doubt=True), traffic))
     ):
         return Result(case, outcome, "thin", _thin_advice(model, traffic, factor))
     if success >= 0.5:
@@ -174,6 +174,8 @@ def _unchecked(case: Case, outcome: Outcome) -> Result | None:
 
 def _may_lack_evidence(model: Model, incident: Incident, traffic: Traffic) -> bool:
     """Whether the incident is subtle, or is total but often touches few requests."""
+    if traffic.is_assumed and not model.is_ours:  # a threshold on a count may suit the real traffic
+        return True
     quiet_rpm = min(traffic.rpm, float(np.quantile(traffic.rates(), 1 - _RELIABLE)))
     if isinstance(incident, Release) and model.rollout:
         shift = model.rollout.plan.shift
@@ -196,6 +198,8 @@ def _traffic_needed(success_at: Callable[[float], float], traffic: Traffic) -> f
 
 def _thin_advice(model: Model, traffic: Traffic, factor: float) -> str:
     needed = f"Traffic is too thin to judge this: it takes about {math.ceil(traffic.rpm * factor):,} requests a minute."
+    if traffic.is_assumed and not model.is_ours:
+        return f"{needed} If it gets that many, declare its ExpectedRpm or pass --rpm."
     if model.rollout:
         return (
             f"{needed} Give the canary {factor:g} times the requests: a longer or larger rollout, or synthetic "

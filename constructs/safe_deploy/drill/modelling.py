@@ -67,12 +67,17 @@ class Modeller:
         return self._model(rollout.cases(self.path.workloads), aims, rollout=rollout)
 
     def service(self, *, expects_traffic: bool) -> Model:
-        """The model of an SLO, or of an API that has only alarms."""
+        """The model of an SLO, or of an API or function that has only alarms."""
         aims = set(self._aims())
         signals = {signal for signal, _ in aims}
         if ("reach",) in self._signals.values():  # a probe needs an alarm, whether or not it has one
             signals.add("reach")
-        return self._model(standard.service(self.slo, signals, expects_traffic=expects_traffic), aims)
+        waits = [0.0]
+        for alarm in self.alarms:
+            with suppress(UnresolvedError):
+                waits += [] if alarm.is_composite else [(alarm.datapoints - 1) * alarm.period / 60]
+        cases = standard.service(self.slo, signals, expects_traffic=expects_traffic, wait_minutes=max(waits))
+        return self._model(cases, aims)
 
     def queue(self, line: Line) -> Model:
         """The model of a queue."""

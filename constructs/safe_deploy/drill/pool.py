@@ -35,16 +35,19 @@ def judge_all(jobs: Sequence[Job], settings: Settings, memory: Memory, processes
     keyed, missing = [], {}
     for model, traffic in jobs:
         nameless, names = without_names(model)
-        parts = (repr((nameless, settings, len(traffic.minutes))).encode(), traffic.minutes, traffic.totals)
-        key = hashlib.sha256(
-            b"".join(each if isinstance(each, bytes) else each.tobytes() for each in parts)
-        ).hexdigest()
+        key = _digest(nameless, traffic, settings)
         keyed.append((key, names))
         if key not in memory:
             missing[key] = (nameless, traffic)
     done = _run(missing, settings, min(processes, len(missing) // _JOBS_FOR_A_PROCESS))
     memory.update(tqdm(done, desc="Drilling", total=len(missing), unit=" targets", disable=None, leave=False))
     return [with_names(memory[key], names) for key, names in keyed]
+
+
+def _digest(model: Model, traffic: Traffic, settings: Settings) -> str:
+    digest = hashlib.sha256(repr((model, settings, traffic.is_assumed)).encode())
+    digest.update(traffic.minutes.tobytes() + traffic.totals.tobytes())  # the text of a long array leaves some out
+    return digest.hexdigest()
 
 
 def _run(jobs: dict[str, Job], settings: Settings, processes: int) -> Iterator[tuple[str, list[Result]]]:

@@ -54,15 +54,22 @@ def new_code(path: Sequence[Workload]) -> Iterator[Case]:
     yield Case("fix for a failing version", Release(old_rate=0.2), "no rollback", "release-blocked")
 
 
-def service(slo: TemplateSlo | None, signals: Collection[Signal], *, expects_traffic: bool) -> Iterator[Case]:
-    """The incidents of an SLO, or of an API that has only alarms. `signals` are those that something watches."""
+def service(
+    slo: TemplateSlo | None, signals: Collection[Signal], *, expects_traffic: bool, wait_minutes: float
+) -> Iterator[Case]:
+    """The incidents of an SLO, or of what has only alarms.
+
+    `signals` are those that something watches, and `wait_minutes` the longest that an alarm waits for more data points.
+    """
     is_latency = slo is not None and any(metric.name in _TIMINGS for metric in slo.metrics)
     fault: Fault = "slow" if is_latency else "crash"
     what = "slowdown" if is_latency else "outage"
     signal: Signal = "objective" if slo else "crashes"
     budget, minutes = (slo.budget, slo.minutes) if slo else (0.001, 30 * _DAY)
     yield Case("all is well", Outage(0), "quiet", "outage-unnoticed")
-    longer = Outage(minutes=360, fault=fault) if budget > 0.01 else None
+    # With no SLO, only the alarms themselves say how soon a page is due.
+    patience = min(wait_minutes, 7 * _DAY) if slo is None else 300 if budget > 0.01 else 0
+    longer = Outage(minutes=60 + patience, fault=fault) if patience else None
     yield Case(f"total {what}", Outage(fault=fault), "page", "outage-unnoticed", signal, longer=longer)
     rate = min(0.1 * budget * minutes / 60, 0.75)  # a tenth of the budget an hour
     partial = Outage(rate, minutes=180, fault=fault)

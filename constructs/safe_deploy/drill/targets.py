@@ -9,7 +9,7 @@ from safe_deploy.drill import paths
 from safe_deploy.drill.findings import Finding
 from safe_deploy.drill.model import Model
 from safe_deploy.drill.modelling import Modeller
-from safe_deploy.drill.ownership import is_ours
+from safe_deploy.drill.ownership import is_our_function, is_ours
 from safe_deploy.drill.paths import Path
 from safe_deploy.drill.rollouts.aliases import AliasRollout
 from safe_deploy.drill.rollouts.containers import ContainerRollout
@@ -17,14 +17,14 @@ from safe_deploy.drill.rollouts.flags import FlagRollout
 from safe_deploy.drill.traffic import Traffic
 from safe_deploy.drill.workloads.functions import FunctionCalls
 from safe_deploy.drill.workloads.queues import Line, QueueWork
-from safe_deploy.template import apis, functions, ours
+from safe_deploy.template import apis, delivery, functions, ours
 from safe_deploy.template.alarms import Alarm, by_dimension, readers, with_ancestors
 from safe_deploy.template.development import is_development
 from safe_deploy.template.graph import Graph, index, once_per_graph
 from safe_deploy.template.queues import Queue
 from safe_deploy.template.rollouts import ContainerRelease, FlagRelease
 from safe_deploy.template.routes import names_a_route
-from safe_deploy.template.slos import declared_rpm, slos
+from safe_deploy.template.slos import declared_rpm, slos, slos_by_metric
 from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError
 from safe_deploy.template.work_queues import told_to
@@ -36,7 +36,7 @@ _FRONTS = ("rest", "http", "alb", "url", "queue")
 
 @dataclass(frozen=True)
 class Target:
-    """A release, an SLO, an API with alarms, or a queue."""
+    """A release, an SLO, an API or function with alarms, or a queue."""
 
     kind: Literal["release", "slo", "queue"]
     name: str
@@ -52,7 +52,7 @@ class Target:
     @property
     def traffic(self) -> Traffic:
         """What it declares, or else what is assumed."""
-        return Traffic.steady(min(max(self.rpm or ASSUMED_RPM, 0.0001), 10**8))
+        return replace(Traffic.steady(min(max(self.rpm or ASSUMED_RPM, 0.0001), 10**8)), is_assumed=not self.rpm)
 
 
 Found = Iterator[Target | Finding]
@@ -173,8 +173,7 @@ def _door(graph: Graph, door: Resource) -> Found:
     alarms = [
         alarm
         for alarm in by_dimension(graph).get(key, [])
-        if (alarm.parents or alarm.resource["AlarmActions"])
-        and any("5xx" in each.name.lower() and each not in counted for each in alarm.metrics)
+        if any("5xx" in each.name.lower() and each not in counted for each in alarm.metrics) and _tells_someone(alarm)
     ]
     if alarms:
         modeller = Modeller(graph, paths.through_door(graph, door), door, is_ours=False)
@@ -190,6 +189,29 @@ def _objectives(graph: Graph) -> dict[Resource | None, list[Resource]]:
     """The SLOs on each door."""
     every = slos(graph)
     return index(every, lambda slo: [apis.find_door(graph, each.dimensions, slo) for each in every[slo].metrics])
+
+
+def _function(graph: Graph, function: Resource) -> Found:
+    """A function with an alarm on its errors gets an SLO's incidents, unless a queue's or an SLO's reach that."""
+    key = ("FunctionName", function.name)
+    errors = [
+        metric
+        for alarm in by_dimension(graph).get(key, [])
+        for metric in alarm.metrics
+        if metric[:2] == ("AWS/Lambda", "Errors") and key in metric.dimensions and _tells_someone(alarm)
+    ]
+    is_worker = any(each.kind == "queue" and each.source for each in functions.triggers(graph, function))
+    if not errors or is_worker or is_our_function(function) or any(each in slos_by_metric(graph) for each in errors):
+        return
+    qualifier = max(dict(each.dimensions).get("Resource", "").partition(":")[2] for each in errors)
+    modeller = Modeller(graph, Path((paths.called(graph, function, qualifier),)), function, is_ours=False)
+    model = modeller.service(expects_traffic=False)
+    yield Target("slo", function.title, function, model, declared_rpm(function) or modeller.rpm, modeller.alarms)
+
+
+def _tells_someone(alarm: Alarm) -> bool:
+    """Whether it has actions, itself or through a composite, even if they are off."""
+    return any(each.resource["AlarmActions"] or delivery.actions(each) for each in with_ancestors([alarm]))
 
 
 def _queue(graph: Graph, resource: Resource) -> Found:
@@ -223,4 +245,5 @@ _FINDERS: list[tuple[tuple[str, ...], Callable[[Graph, Resource], Found]]] = [
     (("AppConfig::Deployment",), _flags),
     (("SQS::Queue",), _queue),
     ((apis.REST, apis.HTTP, apis.BALANCER), _door),
+    (("Lambda::Function",), _function),
 ]

@@ -95,7 +95,7 @@ def conclusion(summary: dict[str, Any]) -> str:
     counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
     start = f"{len(incidents)} incidents, with {summary['runs']} runs each: {counts}."
     if not incidents:
-        start = "Nothing to drill: there is no release, SLO, alarmed API or queue that the drill can model."
+        start = "Nothing to drill: no release, SLO, queue or alarm on errors can be modelled."
     is_open = summary["absent"] or summary["not_modelled"] or verdicts["absent"] or verdicts["unchecked"]
     if not summary["passed"]:
         is_broken = summary["blind"] or verdicts["blind"] or verdicts["blocked"]

@@ -15,6 +15,8 @@ class Traffic:
 
     minutes: Array
     totals: Array
+    is_assumed: bool = False
+    """Whether nobody said what the traffic is."""
 
     @classmethod
     def steady(cls, rpm: float) -> Self:
@@ -37,7 +39,7 @@ class Traffic:
 
     def times(self, factor: float) -> "Traffic":
         """The same shape, with `factor` times the requests."""
-        return Traffic(self.minutes, self.totals * factor)
+        return Traffic(self.minutes, self.totals * factor, self.is_assumed)
 
     def expected(self, timeline: Timeline) -> Array:
         """The mean requests in each bin of each run."""
