@@ -93,9 +93,8 @@ def _named(resource: Template, place: Place) -> str:
         if isinstance(step, str):
             names.append(step)
         elif isinstance(value, dict):
-            names += [
-                f"[{value[key]}]" for key in ("Id", "Name", "Key", "Action") if isinstance(value.get(key), str | list)
-            ][:1]
+            own = [value[key] for key in ("Id", "Name", "Key", "Action") if isinstance(value.get(key), str | list)]
+            names += [f"[{'Deny ' * (value.get('Effect') == 'Deny')}{each}]" for each in own[:1]]
     return ".".join(name for name in names if name not in ("Properties", "Fn::Join")).replace(".[", "[")
 
 

@@ -70,6 +70,15 @@ def released(name, *alarms, rpm=None):
     }
 
 
+def permitted(service, target):
+    return resource(
+        "Lambda::Permission",
+        Action="lambda:InvokeFunction",
+        Principal=f"{service}.amazonaws.com",
+        FunctionName=ref(target),
+    )
+
+
 def queue():
     """A queue with a dead-letter queue and a worker, and no alarm."""
     return {

@@ -9,7 +9,20 @@ from typing import get_args
 import aws_cdk as cdk
 import pytest
 
-from drill.plain import PAGER, alarm, arn, depth, metric, queue, ref, released, resource, summary_of, verdicts
+from drill.plain import (
+    PAGER,
+    alarm,
+    arn,
+    depth,
+    metric,
+    permitted,
+    queue,
+    ref,
+    released,
+    resource,
+    summary_of,
+    verdicts,
+)
 from safe_deploy import Pager
 from safe_deploy.cli import main
 from safe_deploy.drill import text
@@ -71,6 +84,24 @@ HALF_THERE = {
     ),
     "the update policy": ("node", lambda t: resource_in(t, "Lambda::Alias").pop("UpdatePolicy"), "canary-removed"),
     "the group": ("node", lambda t: remove(t, "CodeDeploy::DeploymentGroup"), "unchecked"),
+    "the wrapper's layer": (
+        "checkout",
+        lambda t: props(t, "Lambda::Function", "PlaceOrder").pop("Layers"),
+        "metric-never-published",
+    ),
+    "leave to write logs": (
+        "checkout",
+        lambda t: props(t, "IAM::Role", "PlaceOrder").pop("Policies"),
+        "metric-never-published",
+    ),
+    "the API's permission": ("checkout", lambda t: remove(t, "Lambda::Permission"), "trigger-not-permitted"),
+    "the page's topic": (
+        "checkout",
+        lambda t: props(t, "CloudWatch::Alarm", "CheckoutOrdersAge").update(
+            AlarmActions=props(t, "CloudWatch::Alarm", "CheckoutOrdersDepth")["AlarmActions"]
+        ),
+        "backlog-unwatched",
+    ),
     "the monitors": (
         "storefront",
         lambda t: props(t, "AppConfig::Environment", "ShopFlagsEnvironment").pop("Monitors"),
@@ -144,6 +175,15 @@ def test_a_function_with_only_an_alarm_is_drilled(changes, verdict):
     assert verdicts(summary_of(found), "Fn")["total outage"] == verdict
 
 
+def test_an_alarm_on_a_name_that_the_function_does_not_get_is_blind():
+    found = guarded()
+    found["Guard"]["Properties"]["Dimensions"].append(
+        {"Name": "Resource", "Value": {"Fn::Sub": "${AWS::StackName}-Fn:live"}}
+    )
+    summary = summary_of(found)
+    assert (verdicts(summary, "FnGroup")["crashing release"], summary["passed"]) == ("blind", False)
+
+
 def test_a_queue_without_alarms_is_absent_in_few_lines_and_fails_only_when_strict():
     summary = summary_of(queue())
     assert set(verdicts(summary, "Jobs").values()) == {"ok", "absent"}
@@ -213,6 +253,7 @@ STREAM = "arn:aws:kinesis:us-east-1:111111111111:stream/clicks"
 )
 def test_what_no_class_covers_is_unchecked(outside):
     found = PAGER | {"Fn": resource("Lambda::Function", Handler="a.b"), "Outside": outside}
+    found["Leave"] = permitted("events", "Fn")
     summary = summary_of(found)
     assert (summary["passed"], "Outside" in [each["name"] for each in summary["not_modelled"]]) == (True, True)
     assert "unchecked" in failures(summary_of(found, strict=True))

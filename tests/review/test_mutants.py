@@ -61,6 +61,8 @@ def test_every_harmless_pattern_matches_a_mutant(every_mutant):
         (r"redirect CloudWatch::Alarm \S+/Gross AlarmName", "watches-another-resource"),
         (r"scale ApplicationSignals::\w+ \S+ Goal.AttainmentGoal: 99.9 to 9.99", "pager-misses-objective"),
         (r"scale CloudWatch::Alarm \S+/GreenGross Threshold", "groups-judged-unalike"),
+        (r"scale CloudWatch::Alarm \S+/NoTraffic Period: 60 to 600", "alarm-out-of-tune"),
+        (r"scale SQS::Queue \S+ VisibilityTimeout: 60 to 600", "queue-misdescribed"),
         (r"flip CloudWatch::Alarm \S+/Gross Metrics\[value\].ReturnData", "math-invalid"),
     ],
 )

@@ -62,6 +62,7 @@ def _run(arguments: argparse.Namespace) -> int:
     from safe_deploy.drill.traffic_file import TrafficError, read_traffic
     from safe_deploy.drill.verdicts import drill
     from safe_deploy.template.load import load
+    from safe_deploy.template.selection import selected
 
     settings = Settings(
         runs=arguments.runs, seed=arguments.seed, delay=arguments.delay, handler_ms=arguments.handler_ms
@@ -76,7 +77,8 @@ def _run(arguments: argparse.Namespace) -> int:
         return COULD_NOT_RUN
     graph = load(arguments.path, dict(arguments.parameter))
     processes = cores() if arguments.processes is None else arguments.processes
-    report = drill(graph, traffic, settings, strict=arguments.strict, processes=processes)
+    stacks = selected(graph, arguments.stack)
+    report = drill(graph, traffic, settings, strict=arguments.strict, stacks=stacks, processes=processes)
     summary = summarize(report)
     if arguments.format == "json":
         print(json.dumps(summary, indent=2))

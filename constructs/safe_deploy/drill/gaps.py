@@ -6,7 +6,8 @@ from contextlib import suppress
 from safe_deploy.drill.findings import Finding
 from safe_deploy.drill.ownership import is_our_function, is_ours
 from safe_deploy.drill.targets import Target
-from safe_deploy.template import delivery, functions, ours
+from safe_deploy.model.drill_rules import DrillRule
+from safe_deploy.template import delivery, functions, ours, permissions
 from safe_deploy.template.alarms import KINDS, Alarm, alarms, by_dimension, find_alarm
 from safe_deploy.template.catalog import why_empty
 from safe_deploy.template.development import is_development
@@ -20,6 +21,15 @@ from safe_deploy.template.values import UnresolvedError
 from safe_deploy.template.work_queues import told_to
 
 _SLO = "ApplicationSignals::ServiceLevelObjective"
+_REFUSALS: dict[str, DrillRule] = {
+    "trigger": "trigger-not-permitted",
+    "source": "source-not-readable",
+    "destination": "destination-not-permitted",
+    "release": "release-not-permitted",
+    "trust": "role-not-assumable",
+    "runtime": "runtime-not-permitted",
+    "probe": "probe-cannot-run",
+}
 
 Found = Iterator[Finding]
 
@@ -81,6 +91,13 @@ def _without_data(graph: Graph, resource: Resource) -> Found:
                     reason = f"it reads {statistic.metric}, which never has data: {reason}"
                     yield Finding("blind", "metric-never-published", resource, reason)
                     return
+
+
+def _not_permitted(graph: Graph, resource: Resource) -> Found:
+    """The review has the same ids, so one acknowledgement serves both."""
+    for kind, outcome, reason in permissions.verdict(graph, resource).refusals:
+        if kind in _REFUSALS:
+            yield Finding("blind", _REFUSALS[kind], resource, f"{outcome[0].lower()}{outcome[1:]}: {reason}")
 
 
 def _alias_without_policy(graph: Graph, alias: Resource) -> Found:
@@ -214,6 +231,7 @@ def _not_covered(reason: str) -> Callable[[Graph, Resource], Found]:
 # Each check gets every chosen resource of its types, but those of a development stage.
 _CHECKS: list[tuple[tuple[str, ...], Callable[[Graph, Resource], Found]]] = [
     (("CloudWatch::Alarm", _SLO), _without_data),
+    (tuple(permissions.NEEDS), _not_permitted),
     (("Lambda::Alias",), _alias_without_policy),
     (("CodeDeploy::DeploymentGroup",), _group_without_alias),
     (KINDS, _monitor_without_environment),

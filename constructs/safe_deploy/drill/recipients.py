@@ -6,7 +6,6 @@ from typing import Literal
 from safe_deploy.drill.names import Label
 from safe_deploy.template import delivery, ours
 from safe_deploy.template.alarms import Alarm
-from safe_deploy.template.graph import Graph
 from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError
 
@@ -26,16 +25,17 @@ def recipients(alarm: Alarm) -> tuple[Recipient, ...]:
     found = []
     for action in delivery.actions(alarm):
         try:
-            found.append(Recipient(Label(action.title), action.severity, _obstacle(alarm.graph, action.topic)))
+            found.append(Recipient(Label(action.title), action.severity, _obstacle(alarm, action.topic)))
         except UnresolvedError as error:
             found.append(Recipient(Label(action.title), action.severity, doubt=Label(error)))
     return tuple(found)
 
 
-def _obstacle(graph: Graph, topic: Resource | None) -> Label | None:
+def _obstacle(alarm: Alarm, topic: Resource | None) -> Label | None:
     if topic is None:
         raise UnresolvedError("it is not a topic in the templates")
-    found = delivery.obstacles(graph, topic)
+    graph = alarm.graph
+    found = delivery.obstacles(graph, topic, alarm)
     has_subscribers = topic["Subscription"] or graph.referrers("SNS::Subscription", "TopicArn", topic)
     if (
         {each.kind for each in found} == {"subscriber"}

@@ -17,7 +17,7 @@ from safe_deploy.drill.rollouts.flags import FlagRollout
 from safe_deploy.drill.traffic import Traffic
 from safe_deploy.drill.workloads.functions import FunctionCalls
 from safe_deploy.drill.workloads.queues import Line, QueueWork
-from safe_deploy.template import apis, delivery, functions, ours
+from safe_deploy.template import apis, callers, delivery, functions, ours
 from safe_deploy.template.alarms import Alarm, by_dimension, readers, with_ancestors
 from safe_deploy.template.development import is_development
 from safe_deploy.template.graph import Graph, index, once_per_graph
@@ -92,7 +92,7 @@ def _alias(graph: Graph, resource: Resource) -> Found:
     function, alias, group = release.function, resource["Name"].symbol, release.group
     ways = [each for each in functions.triggers(graph, function) if each.qualifier == alias]
     main = [each for each in ways if not (each.kind == "queue" and each.source and Queue(graph, each.source).is_side)]
-    bypasses = [] if function.acknowledges("trigger-bypasses-canary") else release.bypasses
+    bypasses = [] if function.acknowledges("trigger-bypasses-canary") else callers.unguarded(release)
     distinct = {
         (each.kind if each.kind in _FRONTS else "", each.source, each.qualifier == alias): each
         for each in [*(main or ways), *bypasses]

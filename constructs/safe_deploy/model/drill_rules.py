@@ -14,6 +14,13 @@ DrillRule = Literal[
     "no-rollback-alarms",
     "no-traffic-unwatched",
     "returned-failures-unwatched",
+    "destination-not-permitted",
+    "probe-cannot-run",
+    "release-not-permitted",
+    "role-not-assumable",
+    "runtime-not-permitted",
+    "source-not-readable",
+    "trigger-not-permitted",
     "unchecked",
     # These are the drill's own.
     "batch-outlasts-timeout",

@@ -33,10 +33,15 @@ def short_window(counts: Queries, objective: Objective, tier: Tier) -> Rule:
     return Rule(bad_share(counts), tier.short_minutes * 60, objective.error_ratio(tier), periods=tier.calm_windows)
 
 
-def silence(counts: Queries, expected_rpm: float | None) -> Rule:
-    """No request for so long that even a quiet night cannot explain it; a day, if the traffic is unknown."""
+def silent_minutes(expected_rpm: float | None) -> int:
+    """So long that even a quiet night cannot explain it; a day, if the traffic is unknown."""
     minutes = math.ceil(_MISSED_REQUESTS / (expected_rpm * _QUIETEST_SHARE)) if expected_rpm else _DAY_MINUTES
-    minutes = min(max(minutes, _SHORTEST_SILENCE_MINUTES), 7 * _DAY_MINUTES)
+    return min(max(minutes, _SHORTEST_SILENCE_MINUTES), 7 * _DAY_MINUTES)
+
+
+def silence(counts: Queries, expected_rpm: float | None) -> Rule:
+    """No request for `silent_minutes`."""
+    minutes = silent_minutes(expected_rpm)
     # Many short periods, not one long one: CloudWatch looks a few periods further back before it accepts silence.
     period_minutes = 1 if minutes < _DAY_MINUTES else 60
     queries = {**counts, "value": counts["total"]}

@@ -50,6 +50,7 @@ def tells_of_a_failed_release(context: Context, service: Resource) -> Faults:
     if not (own := _own_alarms(ContainerRelease(context.graph, service))):
         return
     users = references.users(context.graph)
+    events: list[tuple[Resource, str, tuple[str, ...], str]]
     events = [(service, "aws.ecs", ("eventName",), "SERVICE_DEPLOYMENT_FAILED")]
     events += [(each.resource, "aws.cloudwatch", ("state", "value"), "ALARM") for each in own]
     for subject, source, path, value in events:

@@ -1,9 +1,9 @@
 """Do our queues, probes and notifying alarms still have all that their constructs gave them?"""
 
 from safe_deploy.review import rules
-from safe_deploy.review.context import Context, Faults
+from safe_deploy.review.context import Context, Faults, span
 from safe_deploy.review.engine import check
-from safe_deploy.template import delivery, functions, ours, references
+from safe_deploy.template import delivery, functions, ours, references, work_queues
 from safe_deploy.template.alarms import Metric, readers
 from safe_deploy.template.queues import Queue
 from safe_deploy.template.stack import Resource
@@ -22,6 +22,8 @@ _QUEUE_ALARMS = [
     ),
     ({"ApproximateNumberOfMessagesNotVisible"}, "ticket", "too many messages in flight"),
 ]
+_LONGEST_WAIT = 1800
+_MOST_SPARE_PERIODS = 5
 _DEAD_LETTER_ALARM = ({"ApproximateNumberOfMessagesVisible"}, "ticket", "dead letters")
 
 
@@ -40,6 +42,27 @@ def queue_is_watched(context: Context, mapping: Resource) -> Faults:
         alike = [each for each in readers(context.graph, metrics, mapping) if set(each.metrics) == metrics]
         if not any(action.severity == urgency for each in alike for action in delivery.actions(each)):
             yield rules.PART_MISSING.fault(f"No alarm on {watched.resource.title} sends a {urgency} for {what}.")
+        elif len(names) == 1 and min(each.period * each.datapoints for each in alike) > _LONGEST_WAIT:
+            yield rules.ALARM_OUT_OF_TUNE.fault(f"The alarm for {what} in {watched.resource.title} waits over 30 min.")
+
+
+@check("Lambda::Function")
+def knows_its_queues(context: Context, function: Resource) -> Faults:
+    """The kit resends and buries messages by what a variable says of their queue."""
+    for settings in work_queues.told_to(function):
+        source = context.graph.find("SQS::Queue", settings.queues[0], function)
+        if source is None or not settings.max_receives:
+            continue
+        queue, buried = (
+            Queue(context.graph, source),
+            context.graph.find("SQS::Queue", settings.dead_letters or "", source),
+        )
+        told = (settings.visibility, settings.max_receives, buried)
+        if told != (queue.visibility, queue.max_receives, queue.dead_letters and queue.dead_letters.resource):
+            yield rules.QUEUE_MISDESCRIBED.fault(
+                f"It is told of a visibility timeout, a count of attempts or a dead-letter queue that {source.title} "
+                "does not have."
+            )
 
 
 @check("CloudWatch::Alarm", "CloudWatch::CompositeAlarm")
@@ -73,8 +96,8 @@ def records_expire(context: Context, table: Resource) -> Faults:
 
 
 @check("CloudWatch::Alarm")
-def is_quiet_without_data(context: Context, resource: Resource) -> Faults:
-    """Ours fire above a threshold and not on missing data, or else below one and on missing data."""
+def is_quiet_when_all_is_well(context: Context, resource: Resource) -> Faults:
+    """Ours fire above a threshold and not on missing data, or else below one and on missing data. They soon clear."""
     alarm = context.alarm(resource)
     if ours.part(resource) in ("alarm", "limits"):
         looks_for_little = resource["ComparisonOperator"].text().startswith("Less")
@@ -82,6 +105,10 @@ def is_quiet_without_data(context: Context, resource: Resource) -> Faults:
             yield rules.SILENCE_READS_AS_HEALTHY.fault("It looks for too little, but takes no data at all as healthy.")
         elif not looks_for_little and alarm.missing == "breaching":
             yield rules.ALARM_FIRES_WHEN_HEALTHY.fault("It looks for too much, but fires when there is no data at all.")
+        if (spare := alarm.periods - alarm.datapoints) > _MOST_SPARE_PERIODS:
+            yield rules.ALARM_OUT_OF_TUNE.fault(
+                f"It stays on for {span(spare * alarm.period)} after a problem, and so hides the next one."
+            )
 
 
 @check("Lambda::Function")

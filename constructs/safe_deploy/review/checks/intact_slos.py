@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterator
 
+from safe_deploy.model import paging
 from safe_deploy.model.objective import TIERS, Objective, Tier
 from safe_deploy.review import rules
 from safe_deploy.review.checks import _probes
 from safe_deploy.review.context import Context, Faults, span
 from safe_deploy.review.engine import check
 from safe_deploy.template import delivery, ours
-from safe_deploy.template.alarms import Alarm, by_dimension, readers, with_ancestors
+from safe_deploy.template.alarms import Alarm, Metric, by_dimension, readers, with_ancestors
 from safe_deploy.template.expressions import alarm_name
 from safe_deploy.template.slos import TemplateSlo, declared_rpm, slos, slos_by_metric
 from safe_deploy.template.stack import Resource
@@ -38,8 +39,12 @@ def pages_at_each_burn_rate(context: Context, resource: Resource) -> Faults:
                 f"Nothing sends a {tier.severity} when {ratio:.3%} of its requests are bad over "
                 f"{span(60 * tier.long_minutes)} and the last {span(60 * tier.short_minutes)}."
             )
-    if declared_rpm(resource) != 0 and not _silence_alarms(context, slo):
-        yield rules.PART_MISSING.fault("Nothing tells anyone when its requests stop.")
+    if (rpm := declared_rpm(resource)) != 0:
+        seconds = 60 * paging.silent_minutes(rpm)
+        if not (silences := _silence_alarms(context, slo)):
+            yield rules.PART_MISSING.fault("Nothing tells anyone when its requests stop.")
+        elif min(each.period * each.periods for each in silences) > 2 * seconds:
+            yield rules.ALARM_OUT_OF_TUNE.fault(f"Its alarm on silence waits far longer than {span(seconds)}.")
 
 
 @check("CloudWatch::CompositeAlarm")
@@ -73,12 +78,16 @@ def _is_tier(pair: list[Alarm], slo: TemplateSlo, tier: Tier, ratio: float) -> b
 
 
 def _fires_at(alarm: Alarm, slo: TemplateSlo, ratio: float) -> bool:
-    reads_the_slo = set(alarm.metrics) <= set(slo.metrics)
+    reads_the_slo = _read_by(alarm) == _read_by(slo)
     if not reads_the_slo or alarm.datapoints != 1 or alarm.missing == "breaching":
         return False
     if not _probes.judges_failures(alarm):
         raise UnresolvedError(f"{alarm.resource.title} cannot be evaluated offline")
     return math.isclose(_probes.firing_share(alarm, _REQUESTS) or 0, ratio, rel_tol=0.02)
+
+
+def _read_by(reader: Alarm | TemplateSlo) -> set[tuple[Metric, str]]:
+    return {(each.metric, each.stat) for each in reader.statistics}
 
 
 def _silence_alarms(context: Context, slo: TemplateSlo) -> list[Alarm]:

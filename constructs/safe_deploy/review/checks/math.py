@@ -13,6 +13,7 @@ from safe_deploy.template.values import Value, is_unknown
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
 _ID = re.compile(r"(?<![\w.])[a-z]\w*")
 _FILLER = re.compile(r", *([A-Z]+) *\)")
+_SHORT_PERIODS = (1, 5, 10, 20, 30)
 _FREE_TEXT = re.compile(r"(?i)\bSELECT\b|\bSEARCH\b|\bLAMBDA\b")
 
 
@@ -43,6 +44,8 @@ def _broken_ids(queries: Value) -> Iterator[rules.Fault]:
     for id in (id for id, count in ids.items() if count > 1):
         yield rules.MATH_INVALID.fault(f"The deploy will fail: two of its queries have the id {id}.")
     for query in queries:
+        if (period := query["MetricStat"]["Period"].number(60)) % 60 and period not in _SHORT_PERIODS:
+            yield rules.MATH_INVALID.fault(f"Its query {query['Id'].symbol} has a period of {period:g} s.")
         expression = query["Expression"].symbol
         if not is_unknown(expression) and not _FREE_TEXT.search(expression):
             for word in sorted(set(_FILLER.findall(expression)) - {"REPEAT", "LINEAR"}):

@@ -140,7 +140,8 @@ MATH_INVALID = ReviewRule(
     "math-invalid",
     _SECTION,
     "error",
-    reason="Metric math names a query that is not there, gives two queries one id, or does not return exactly one.",
+    reason="Metric math names a query that is not there, gives two queries one id, has a period that CloudWatch "
+    "refuses, or does not return exactly one.",
     fix="Give each query its own id, and set ReturnData to true on the result and to false on the others.",
     example="""
     Type: AWS::CloudWatch::Alarm

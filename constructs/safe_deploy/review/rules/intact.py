@@ -51,3 +51,25 @@ GROUPS_JUDGED_UNALIKE = ReviewRule(
         alarm.node.default_child.threshold = 2
     """,
 )
+ALARM_OUT_OF_TUNE = ReviewRule(
+    "alarm-out-of-tune",
+    _SECTION,
+    "error",
+    reason="One of a construct's alarms waits, or stays on, many times longer than the construct meant it to.",
+    fix="Remove the override of its periods. Set expected_rpm or max_age on the construct to change when it fires.",
+    example="""
+    # Python
+    service.add_queue("Jobs", worker=worker, max_age=Duration.hours(1))
+    """,
+)
+QUEUE_MISDESCRIBED = ReviewRule(
+    "queue-misdescribed",
+    _SECTION,
+    "error",
+    reason="A work queue is not as its functions are told, so the kit would resend or bury messages wrongly.",
+    fix="Remove the override, and give the setting to the WorkQueue, which tells the queue and its functions alike.",
+    example="""
+    # Python
+    service.add_queue("Jobs", worker=worker, max_receives=10)
+    """,
+)
