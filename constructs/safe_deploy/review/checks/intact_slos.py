@@ -78,7 +78,7 @@ def _is_tier(pair: list[Alarm], slo: TemplateSlo, tier: Tier, ratio: float) -> b
 
 
 def _fires_at(alarm: Alarm, slo: TemplateSlo, ratio: float) -> bool:
-    reads_the_slo = _read_by(alarm) == _read_by(slo)
+    reads_the_slo = set(alarm.metrics) <= set(slo.metrics) and _subjects(alarm.metrics) == _subjects(slo.metrics)
     if not reads_the_slo or alarm.datapoints != 1 or alarm.missing == "breaching":
         return False
     if not _probes.judges_failures(alarm):
@@ -86,8 +86,8 @@ def _fires_at(alarm: Alarm, slo: TemplateSlo, ratio: float) -> bool:
     return math.isclose(_probes.firing_share(alarm, _REQUESTS) or 0, ratio, rel_tol=0.02)
 
 
-def _read_by(reader: Alarm | TemplateSlo) -> set[tuple[Metric, str]]:
-    return {(each.metric, each.stat) for each in reader.statistics}
+def _subjects(metrics: list[Metric]) -> set[object]:
+    return {(each.namespace, each.dimensions) for each in metrics}
 
 
 def _silence_alarms(context: Context, slo: TemplateSlo) -> list[Alarm]:
