@@ -132,6 +132,13 @@ def test_what_a_parameter_turns_off_or_keeps_out_of_production_is_advice():
     assert ("warning", "backlog-unwatched", "Mock") in found(template)
 
 
+@pytest.mark.parametrize(("outputs", "is_advice"), [({}, False), ({"Topic": {"Value": {"Ref": "Topic"}}}, True)])
+def test_a_topic_that_is_an_output_may_be_subscribed_to_elsewhere(outputs, is_advice):
+    template = edited("Topic.Subscription = ~") | {"Outputs": outputs}
+    (finding,) = [each for each in review_templates(load(template)) if each.rule == "topic-has-no-subscriber"]
+    assert (finding.severity == "note") is is_advice
+
+
 def test_the_group_of_an_alias_that_is_left_out_is_not_faulted():
     assert ("warning", "no-canary", "Group") not in found(edited("Live.^Condition = IsProd"), Stage="dev")
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from safe_deploy.review import rules
 from safe_deploy.review.context import notifiers
-from safe_deploy.template import functions, ours
+from safe_deploy.template import functions, ours, references
 from safe_deploy.template.alarms import alarms
 from safe_deploy.template.environments import is_left_out_of_production
 from safe_deploy.template.functions import releases, triggers
@@ -104,10 +104,15 @@ def _is_not_switched_by_a_parameter(graph: Graph, alarm: Resource) -> bool:
     return not isinstance(written, dict) or alarm["ActionsEnabled"].symbol.lower() != "false"
 
 
+def _is_private(graph: Graph, topic: Resource) -> bool:
+    return topic not in references.exported(graph)
+
+
 PRACTICES = {
     rules.ALARM_NOTIFIES_NOBODY.id: Practice(
         "alarms off with these parameters", is_pressing=_is_not_switched_by_a_parameter
     ),
+    rules.TOPIC_HAS_NO_SUBSCRIBER.id: Practice("subscribers left to the users of an output", is_pressing=_is_private),
     rules.NO_CANARY.id: Practice("no canary", _is_gradual),
     rules.NO_ROLLBACK_ALARMS.id: Practice("no deployment alarms", _has_deployment_alarms, _is_alias),
     rules.SLOW_TO_UNDO.id: Practice("over five minutes to undo a release"),

@@ -148,7 +148,8 @@ def why_absent(graph: Graph, metric: Metric, near: Resource) -> str | None:
     if name in ("4XXError", "5XXError") and "ApiId" in dict(metric.dimensions):
         return f"an HTTP API calls it {name[0]}xx, and a REST API goes by ApiName"
     if frozenset(dict(metric.dimensions)) not in sets:
-        return f"it is published only by {' or '.join(str(sorted(each)) for each in sets if each) or 'nothing'}"
+        choices = [" with ".join(sorted(each)) for each in sets if each]
+        return f"it is published only by {', or '.join(choices) or 'nothing'}"
     return next(_wrong_values(graph, metric, near), None)
 
 
