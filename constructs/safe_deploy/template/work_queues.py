@@ -26,6 +26,17 @@ def told_to(function: Resource) -> list[QueueSettings]:
     return [found for name, value in variables if name.startswith(QUEUE_PREFIX) and (found := _parsed(value.symbol))]
 
 
+def garbled_in(function: Resource) -> list[str]:
+    """The names of those that lack a queue's URL, or hold a setting that does not exist."""
+    variables = function["Environment"]["Variables"].pairs()
+    return [name for name, value in variables if name.startswith(QUEUE_PREFIX) and not _is_whole(value.symbol)]
+
+
+def _is_whole(text: str) -> bool:
+    found = _parsed(text)
+    return bool(found and found.base_url.startswith("https://sqs.") and set(json.loads(text)) <= set(found._fields))
+
+
 def _parsed(text: str) -> QueueSettings | None:
     with suppress(ValueError):
         match json.loads(text):

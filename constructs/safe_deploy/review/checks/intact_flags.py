@@ -1,5 +1,6 @@
 """Are our flags still deployed behind their monitor, with a kill list beside them?"""
 
+from safe_deploy.model.objective import FAST
 from safe_deploy.review import rules
 from safe_deploy.review.context import Context, Faults
 from safe_deploy.review.engine import check
@@ -20,6 +21,9 @@ def serves_flags_and_kills(context: Context, application: Resource) -> Faults:
         return
     if not any(_serves(graph, each, "kill") for each in kill_lists):
         yield rules.PART_MISSING.fault("Nothing starts its list of killed flags, so `safe-deploy kill` cannot work.")
+    for strategy in filter(None, (_part(graph, each, "DeploymentStrategy") for each in kill_lists)):
+        if strategy["DeploymentDurationInMinutes"].number() or strategy["FinalBakeTimeInMinutes"].number(0):
+            yield rules.PART_MISSING.fault("A kill would not take effect at once, or would hold up the next one.")
     deployments = [
         each for each in parts if each.type == "AWS::AppConfig::Deployment" and _serves(graph, each, "flags")
     ]
@@ -32,6 +36,14 @@ def serves_flags_and_kills(context: Context, application: Resource) -> Faults:
             yield rules.PART_MISSING.fault("A change to its flags reaches everyone at once.")
         elif release.watched_minutes and not is_watched:
             yield rules.PART_MISSING.fault("Its flags have lost the monitor that rolls them back when an SLO burns.")
+
+
+@check("CloudWatch::CompositeAlarm")
+def monitors_fast_burns(context: Context, monitor: Resource) -> Faults:
+    """A change is watched for half an hour, so only an SLO's quickest window can stop it."""
+    for child in context.alarm(monitor).children.values() if ours.part(monitor) == "flags" else ():
+        if child and (child.is_composite or child.period > 60 * FAST.short_minutes):
+            yield rules.ALARM_OUT_OF_TUNE.fault(f"It reads {child.resource.title}, which is too slow to stop a change.")
 
 
 def _part(graph: Graph, user: Resource, kind: str) -> Resource | None:

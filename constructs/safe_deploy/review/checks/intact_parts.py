@@ -10,10 +10,11 @@ from safe_deploy.template.stack import Resource
 from safe_deploy.template.subscriptions import subscriptions
 from safe_deploy_runtime import contract
 
+_FAILING = {"NumberOfMessagesReceived", "NumberOfMessagesDeleted"}  # its periods grow with the worker's timeout
 # What the alarms of a queue that producers send to read, who is told, and of what.
 _QUEUE_ALARMS = [
     ({"ApproximateAgeOfOldestMessage"}, "page", "old messages"),
-    ({"NumberOfMessagesReceived", "NumberOfMessagesDeleted"}, "page", "a failing worker"),
+    (_FAILING, "page", "a failing worker"),
     ({"ApproximateNumberOfMessagesVisible"}, "ticket", "a deep backlog"),
     (
         {"ApproximateNumberOfMessagesVisible", "NumberOfMessagesSent", "NumberOfMessagesDeleted"},
@@ -42,13 +43,15 @@ def queue_is_watched(context: Context, mapping: Resource) -> Faults:
         alike = [each for each in readers(context.graph, metrics, mapping) if set(each.metrics) == metrics]
         if not any(action.severity == urgency for each in alike for action in delivery.actions(each)):
             yield rules.PART_MISSING.fault(f"No alarm on {watched.resource.title} sends a {urgency} for {what}.")
-        elif len(names) == 1 and min(each.period * each.datapoints for each in alike) > _LONGEST_WAIT:
+        elif names != _FAILING and min(each.period * each.datapoints for each in alike) > _LONGEST_WAIT:
             yield rules.ALARM_OUT_OF_TUNE.fault(f"The alarm for {what} in {watched.resource.title} waits over 30 min.")
 
 
 @check("Lambda::Function")
 def knows_its_queues(context: Context, function: Resource) -> Faults:
     """The kit resends and buries messages by what a variable says of their queue."""
+    for name in work_queues.garbled_in(function):
+        yield rules.QUEUE_MISDESCRIBED.fault(f"The kit cannot read its variable {name}.")
     for settings in work_queues.told_to(function):
         source = context.graph.find("SQS::Queue", settings.queues[0], function)
         if source is None or not settings.max_receives:
@@ -109,6 +112,15 @@ def is_quiet_when_all_is_well(context: Context, resource: Resource) -> Faults:
             yield rules.ALARM_OUT_OF_TUNE.fault(
                 f"It stays on for {span(spare * alarm.period)} after a problem, and so hides the next one."
             )
+
+
+@check("CloudWatch::Alarm")
+def warns_before_the_quota(context: Context, resource: Resource) -> Faults:
+    """The account's concurrency can never pass its quota."""
+    if ours.part(resource) == "limits":
+        quota, threshold = ours.mark(resource, "AccountConcurrency").number(), resource["Threshold"].number()
+        if threshold >= quota:
+            yield rules.ALARM_CANNOT_FIRE.fault(f"It fires above {threshold:g}, and the quota is {quota:g}.")
 
 
 @check("Lambda::Function")

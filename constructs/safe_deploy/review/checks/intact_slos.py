@@ -16,6 +16,7 @@ from safe_deploy.template.slos import TemplateSlo, declared_rpm, slos, slos_by_m
 from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError
 
+_MOST_PERIODS = 5  # or the page would stay on long after the problem
 _REQUESTS = 1e9  # so many that no test for chance holds an alarm back
 
 
@@ -43,8 +44,8 @@ def pages_at_each_burn_rate(context: Context, resource: Resource) -> Faults:
         seconds = 60 * paging.silent_minutes(rpm)
         if not (silences := _silence_alarms(context, slo)):
             yield rules.PART_MISSING.fault("Nothing tells anyone when its requests stop.")
-        elif min(each.period * each.periods for each in silences) > 2 * seconds:
-            yield rules.ALARM_OUT_OF_TUNE.fault(f"Its alarm on silence waits far longer than {span(seconds)}.")
+        elif not any(_waits_about(each, seconds) for each in silences):
+            yield rules.ALARM_OUT_OF_TUNE.fault(f"No alarm fires when its requests stop for about {span(seconds)}.")
 
 
 @check("CloudWatch::CompositeAlarm")
@@ -79,7 +80,7 @@ def _is_tier(pair: list[Alarm], slo: TemplateSlo, tier: Tier, ratio: float) -> b
 
 def _fires_at(alarm: Alarm, slo: TemplateSlo, ratio: float) -> bool:
     reads_the_slo = set(alarm.metrics) <= set(slo.metrics) and _subjects(alarm.metrics) == _subjects(slo.metrics)
-    if not reads_the_slo or alarm.datapoints != 1 or alarm.missing == "breaching":
+    if not reads_the_slo or alarm.datapoints != 1 or alarm.periods > _MOST_PERIODS or alarm.missing == "breaching":
         return False
     if not _probes.judges_failures(alarm):
         raise UnresolvedError(f"{alarm.resource.title} cannot be evaluated offline")
@@ -88,6 +89,12 @@ def _fires_at(alarm: Alarm, slo: TemplateSlo, ratio: float) -> bool:
 
 def _subjects(metrics: list[Metric]) -> set[object]:
     return {(each.namespace, each.dimensions) for each in metrics}
+
+
+def _waits_about(silence: Alarm, seconds: float) -> bool:
+    counts_each_once = len(set(silence.statistics)) == len(silence.statistics)
+    is_for_none = silence.resource["Threshold"].number() == 0
+    return counts_each_once and is_for_none and seconds / 2 <= silence.period * silence.periods <= 2 * seconds
 
 
 def _silence_alarms(context: Context, slo: TemplateSlo) -> list[Alarm]:
