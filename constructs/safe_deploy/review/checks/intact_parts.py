@@ -1,5 +1,7 @@
 """Do our queues, probes and notifying alarms still have all that their constructs gave them?"""
 
+import math
+
 from safe_deploy.review import rules
 from safe_deploy.review.context import Context, Faults, span
 from safe_deploy.review.engine import check
@@ -23,6 +25,7 @@ _QUEUE_ALARMS = [
     ),
     ({"ApproximateNumberOfMessagesNotVisible"}, "ticket", "too many messages in flight"),
 ]
+_CEILINGS = {"a failing worker": 1, "too many messages in flight": 120_000}  # a share, and the quota of SQS
 _LONGEST_WAIT = 1800
 _MOST_SPARE_PERIODS = 5
 _DEAD_LETTER_ALARM = ({"ApproximateNumberOfMessagesVisible"}, "ticket", "dead letters")
@@ -45,6 +48,8 @@ def queue_is_watched(context: Context, mapping: Resource) -> Faults:
             yield rules.PART_MISSING.fault(f"No alarm on {watched.resource.title} sends a {urgency} for {what}.")
         elif names != _FAILING and min(each.period * each.datapoints for each in alike) > _LONGEST_WAIT:
             yield rules.ALARM_OUT_OF_TUNE.fault(f"The alarm for {what} in {watched.resource.title} waits over 30 min.")
+        elif min(each.resource["Threshold"].number() for each in alike) >= _CEILINGS.get(what, math.inf):
+            yield rules.ALARM_CANNOT_FIRE.fault(f"The alarm for {what} in {watched.resource.title} is out of reach.")
 
 
 @check("Lambda::Function")
