@@ -38,7 +38,9 @@ def edited(*edits):
 
 
 def found(template, **parameters):
+    """The findings, less those that ask for all of a construct's resources, which no hand-written file has."""
     findings = review_templates(load(template, parameters))
+    findings = [each for each in findings if RULES[each.rule].section != RULES["part-missing"].section]
     assert all(
         each.is_advice or each.severity in (RULES[each.rule].severity, RULES[each.rule].other_severity)
         for each in findings

@@ -53,6 +53,12 @@ def _watched_by(graph: Graph, alarm: Resource) -> list[Resource]:
     return found
 
 
+def _around(graph: Graph, resource: Resource) -> list[Resource]:
+    """Itself, its neighbours in the template, and what it watches."""
+    needs, users = references.needs(graph), references.users(graph)
+    return [resource, *needs.get(resource, []), *users.get(resource, []), *_watched_by(graph, resource)]
+
+
 _UNWATCHED = (
     rules.FAILURE_QUEUE_UNWATCHED,
     rules.BACKLOG_UNWATCHED,
@@ -64,7 +70,19 @@ _UNWATCHED = (
 _EFFECTS: dict[ReviewRule, tuple[Iterable[ReviewRule], Callable[[Graph, Resource], list[Resource]]]] = {
     rules.WRAPPER_UNDONE: ([rules.METRIC_NEVER_PUBLISHED], _readers_of_the_wrapper),
     rules.WRAPPER_METRICS_LOST: ([rules.METRIC_NEVER_PUBLISHED], _readers_of_the_wrapper),
-    rules.CANARY_REMOVED: ([rules.NO_CANARY], _parts_of_the_release),
+    rules.CANARY_REMOVED: ([rules.NO_CANARY, rules.PART_MISSING], _parts_of_the_release),
+    rules.NO_AUTOMATIC_ROLLBACK: ([rules.PART_MISSING], _around),
+    rules.SILENCE_READS_AS_HEALTHY: ([rules.PART_MISSING, *_UNWATCHED], _watched_by),
+    rules.PART_MISSING: (
+        [
+            rules.ALARM_NOTIFIES_NOBODY,
+            rules.NO_DEAD_LETTER_QUEUE,
+            rules.PAGER_MISSES_OBJECTIVE,
+            rules.TOPIC_HAS_NO_SUBSCRIBER,
+            *_UNWATCHED,
+        ],
+        _around,
+    ),
     rules.DEAD_LETTER_ALARM_BLIND: (_UNWATCHED, _watched_by),
     rules.METRIC_NEVER_PUBLISHED: (_UNWATCHED, _watched_by),
     rules.ALARM_NOTIFIES_NOBODY: (_UNWATCHED, _watched_by),

@@ -18,13 +18,18 @@ def as_text(findings: list[Finding], *, notes: bool = False, ungrouped: bool = F
     shown = standing(findings)
     groups = [Group([each]) for each in shown] if ungrouped else grouped(shown)
     heads = [group.findings[0] for group in groups]
-    lines = [line for group in groups if notes or group.findings[0].severity != "note" for line in _entry(group)]
+    lines = [line for group in groups if notes or _is_always_shown(group.findings[0]) for line in _entry(group)]
     advice = Counter(each.rule for group in groups for each in group.findings if each.is_advice)
     if advice and not notes:
         lacks = ", ".join(f"{PRACTICES[rule].lack} ({count})" for rule, count in advice.items())
         lines.append(f"Advice, on what these stacks do not set out to do: {lacks}.")
-    is_hiding = not notes and any(each.severity == "note" for each in heads)
+    is_hiding = not notes and not all(map(_is_always_shown, heads))
     return [*lines, _counts(findings, heads) + (" --notes shows the rest." if is_hiding else "")]
+
+
+def _is_always_shown(finding: Finding) -> bool:
+    """A clean review of a development stage must not pass for one of production."""
+    return finding.severity != "note" or finding.rule == "development-stage"
 
 
 def _entry(group: Group) -> list[str]:

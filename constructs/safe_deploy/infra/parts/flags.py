@@ -64,7 +64,7 @@ class FeatureFlags(Part):
         self._monitor: cloudwatch.CfnCompositeAlarm | None = None
         monitor = self._add_monitor(is_emergency(self)) if self._settings.production else None
         values = _Document(self, application, "flags", minutes if monitor else 0, monitor)
-        self._describe(values.deploy(dict(flags)))
+        self._describe(values.deploy(dict(flags)), Emergency=is_emergency(self) or None)
         kills = _Document(self, application, "kill")
         add_kill_list(kills, application, kills.environment, kills.profile, kills.strategy)
         self._arns = [

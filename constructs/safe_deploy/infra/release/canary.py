@@ -77,6 +77,7 @@ class Canary:
             Timeout=self._timeout,
             Wrapper="off" if not self.wrapped else "vouched" if terms.wrapper else "on",
             Watched=(bool(self.doors) and not self.wrapped) or None,
+            Emergency=terms.is_emergency or None,
             Production=None if terms.production else False,
         )
         self._check_room(self.user_alarms)

@@ -26,6 +26,7 @@ _QUEUE_ALARMS = [
     ({"ApproximateNumberOfMessagesNotVisible"}, "ticket", "too many messages in flight"),
 ]
 _CEILINGS = {"a failing worker": 1, "too many messages in flight": 120_000}  # a share, and the quota of SQS
+_LOSSES = ("AsyncEventsDropped", "DestinationDeliveryFailures")
 _LONGEST_WAIT = 1800
 _MOST_SPARE_PERIODS = 5
 _DEAD_LETTER_ALARM = ({"ApproximateNumberOfMessagesVisible"}, "ticket", "dead letters")
@@ -81,8 +82,28 @@ def tells_of_the_problem_and_its_end(context: Context, resource: Resource) -> Fa
     problem, recovery = ({each.symbol for each in resource[key]} for key in ("AlarmActions", "OKActions"))
     if not problem:
         yield rules.PART_MISSING.fault("It has lost its action, so nobody is told.")
+    elif not resource["ActionsEnabled"].flag(True):
+        yield rules.PART_MISSING.fault("Its actions are switched off, so nobody is told.")
     elif not problem & recovery:
-        yield rules.PART_MISSING.fault("Those who are told that it fires are not told that it has recovered.")
+        yield rules.PART_MISSING.fault("The pager's topic is missing from its AlarmActions or from its OKActions.")
+
+
+@check("CloudWatch::Alarm")
+def tells_of_the_first_loss(context: Context, resource: Resource) -> Faults:
+    """One event that is dropped, or that waits in a queue which nothing reads, is enough to tell someone."""
+    graph, metrics = context.graph, context.alarm(resource).metrics if ours.part(resource) == "alarm" else []
+    if len(metrics) != 1:
+        return
+    name, subject = metrics[0].name, dict(metrics[0].dimensions)
+    queue = graph.find("SQS::Queue", subject.get("QueueName", ""), resource)
+    is_last_stop = name == "ApproximateNumberOfMessagesVisible" and queue and not functions.triggers(graph, queue)
+    if (name in _LOSSES or is_last_stop) and (threshold := resource["Threshold"].number()) >= 1:
+        yield rules.ALARM_OUT_OF_TUNE.fault(f"It waits for over {threshold:g} in {name}, where one is a loss.")
+    function = functions.find_function(graph, subject.get("FunctionName", ""), resource)
+    if function and name == "DestinationDeliveryFailures":
+        configs = graph.referrers("Lambda::EventInvokeConfig", "FunctionName", function)
+        if not any(each["DestinationConfig"]["OnFailure"] for each in configs):
+            yield rules.PART_MISSING.fault(f"{function.title} no longer keeps its failed events in its failure queue.")
 
 
 @check("SNS::Topic")
@@ -105,13 +126,11 @@ def records_expire(context: Context, table: Resource) -> Faults:
 
 @check("CloudWatch::Alarm")
 def is_quiet_when_all_is_well(context: Context, resource: Resource) -> Faults:
-    """Ours fire above a threshold and not on missing data, or else below one and on missing data. They soon clear."""
+    """Those of ours that look for too much do not fire on missing data, and each soon clears."""
     alarm = context.alarm(resource)
     if ours.part(resource) in ("alarm", "limits"):
         looks_for_little = resource["ComparisonOperator"].text().startswith("Less")
-        if looks_for_little and alarm.missing != "breaching":
-            yield rules.SILENCE_READS_AS_HEALTHY.fault("It looks for too little, but takes no data at all as healthy.")
-        elif not looks_for_little and alarm.missing == "breaching":
+        if not looks_for_little and alarm.missing == "breaching":
             yield rules.ALARM_FIRES_WHEN_HEALTHY.fault("It looks for too much, but fires when there is no data at all.")
         if (spare := alarm.periods - alarm.datapoints) > _MOST_SPARE_PERIODS:
             yield rules.ALARM_OUT_OF_TUNE.fault(

@@ -7,7 +7,7 @@ from safe_deploy.review import rules
 from safe_deploy.review.checks import _probes
 from safe_deploy.review.context import Context, Faults
 from safe_deploy.review.engine import check
-from safe_deploy.template import functions, hooks, ours, references
+from safe_deploy.template import functions, ours, references
 from safe_deploy.template.alarms import Alarm, Statistic, find_alarm
 from safe_deploy.template.functions import AliasRelease
 from safe_deploy.template.stack import Resource
@@ -82,20 +82,6 @@ def _fires(alarm: Alarm, fault: str) -> bool:
         return _NEW_REQUESTS * each_new + old * each_old if statistic.stat == "Sum" else each_new
 
     return _probes.fires_with(alarm, value)
-
-
-@check("Lambda::Alias", at_synth=True)
-def runs_its_checks(context: Context, alias: Resource) -> Faults:
-    """The hook that the group's tags call for is named, and they aim it at this release."""
-    release = functions.releases(context.graph).get(alias)
-    if release is None or ours.part(alias) != "release":
-        return
-    tags = {each["Key"].symbol: each["Value"].symbol for each in release.group["Tags"]}
-    freeze = [tag in tags for tag in (contract.FREEZE_SLO_TAG, contract.FREEZE_BELOW_TAG, contract.FREEZE_TOPIC_TAG)]
-    if any(freeze) and not all(freeze):
-        yield rules.CANARY_REMOVED.fault("Its deployment group has only some of the tags of a freeze.")
-    elif ours.mark(alias, "Wrapper").symbol != "off" and not hooks.checks(release).calls_new_version:
-        yield rules.CANARY_REMOVED.fault("No hook calls the new version before it gets traffic, to see that it loads.")
 
 
 @check("CodeDeploy::DeploymentGroup")

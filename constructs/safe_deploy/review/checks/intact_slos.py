@@ -30,12 +30,14 @@ def pages_at_each_burn_rate(context: Context, resource: Resource) -> Faults:
         return
     objective = Objective(slo.goal, round(slo.minutes / 1440))
     watching = [each for each in with_ancestors(readers(context.graph, slo.metrics, resource)) if _is_ours(each)]
+    unheard = set()
     for tier in TIERS:
         pagers = [each for each in watching if each.is_composite and _severity(each) == tier.severity]
         ratio = objective.error_ratio(tier)
-        if not any(
+        if tier.severity not in unheard and not any(
             _is_tier(pair, slo, tier, ratio) for each in pagers if delivery.actions(each) for pair in _pairs(each)
         ):
+            unheard.add(tier.severity)
             yield rules.PAGER_MISSES_OBJECTIVE.fault(
                 f"Nothing sends a {tier.severity} when {ratio:.3%} of its requests are bad over "
                 f"{span(60 * tier.long_minutes)} and the last {span(60 * tier.short_minutes)}."
@@ -68,7 +70,8 @@ def _is_ours(alarm: Alarm) -> bool:
 
 def _pairs(composite: Alarm) -> Iterator[list[Alarm]]:
     """The alarms that its rule needs together."""
-    for both in composite.rule.find_data("both"):
+    rule = composite.rule
+    for both in rule.children if rule.data == "either" else [rule]:
         names = [alarm_name(node) for node in both.find_data("alarm")]
         yield [child for name in names if (child := composite.children[name])]
 

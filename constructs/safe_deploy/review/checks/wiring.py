@@ -12,6 +12,7 @@ from safe_deploy.template.functions import AliasRelease, find_function, releases
 from safe_deploy.template.graph import Graph
 from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError
+from safe_deploy_runtime import contract
 
 _RETURNS_FAILURES = re.compile(
     r"batchItemFailures|process_partial_response|processPartialResponse|safe_deploy_runtime.*process_batch"
@@ -134,3 +135,17 @@ def reports_failures(context: Context, mapping: Resource) -> Faults:
             "Records that the handler returns as failed will be deleted, and one exception repeats the whole batch.",
             severity="warning",
         )
+
+
+@check("Lambda::Alias", at_synth=True)
+def runs_its_checks(context: Context, alias: Resource) -> Faults:
+    """The hook that the group's tags call for is named, and they aim it at this release."""
+    release = releases(context.graph).get(alias)
+    tags = {each["Key"].symbol for each in release.group["Tags"]} if release else set()
+    if release is None or contract.VERSION_TAG not in tags:
+        return
+    freeze = [tag in tags for tag in (contract.FREEZE_SLO_TAG, contract.FREEZE_BELOW_TAG, contract.FREEZE_TOPIC_TAG)]
+    if any(freeze) and not all(freeze):
+        yield rules.CANARY_REMOVED.fault("Its deployment group has only some of the tags of a freeze.")
+    elif ours.mark(alias, "Wrapper").symbol in ("on", "vouched") and not hooks.checks(release).calls_new_version:
+        yield rules.CANARY_REMOVED.fault("No hook calls the new version before it gets traffic, to see that it loads.")

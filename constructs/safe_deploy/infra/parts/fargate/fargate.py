@@ -98,7 +98,7 @@ class Fargate(Part):
             alarm_names=names,
         )
         resource = resource_of(service, ecs.CfnService)
-        self._describe(resource, ExpectedRpm=settings.expected_rpm)
+        self._describe(resource, ExpectedRpm=settings.expected_rpm, Emergency=emergency or None)
         if emergency:
             reason = "The emergency override disables the alarms for this deploy only."
             acknowledge(resource, {"SafeDeploy::no-rollback-alarms": reason})
