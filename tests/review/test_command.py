@@ -181,3 +181,18 @@ def test_one_mistake_in_our_constructs_is_one_entry(review, tmp_path, removed):
     code, text = review("out")
     assert (code, "As a result" in text) == (1, True)
     assert "\n1 error, 0 warnings" in text
+
+
+@pytest.mark.parametrize("target", ["t.json", "other.yaml"])
+def test_writing_a_baseline_never_overwrites_another_kind_of_file(review, target):
+    saved(ERROR)
+    Path("other.yaml").write_text("Resources: {A: {Type: AWS::SQS::Queue}}")
+    before = Path(target).read_bytes()
+    code, text = review("--write-baseline", target, "t.json")
+    assert (code, Path(target).read_bytes()) == (2, before)
+    assert f"{target} is not a baseline, so it was not overwritten. Give --write-baseline a file of its own" in text
+
+
+def test_writing_a_baseline_replaces_an_empty_file(review):
+    Path("known.json").write_text("\n")
+    assert review(saved(ERROR), WRITE)[0] == review("t.json", KNOWN)[0] == 0

@@ -30,6 +30,11 @@ class Entry(NamedTuple):
 
 def write(path: Path, findings: list[Finding]) -> int:
     """Record the errors and warnings that stand, one on each line, and return their number."""
+    if path.is_file() and _parsed(path.read_bytes()) is None:
+        raise TemplateError(
+            f"{path} is not a baseline, so it was not overwritten. Give --write-baseline a file of its own, such as "
+            "review-baseline.json. If this one is a damaged baseline, delete it first."
+        )
     entries = sorted(_entries(path, findings).values())
     rows = ",\n".join(f"  {json.dumps(each._asdict())}" for each in entries)
     path.write_text(f'{{"findings": [\n{rows}\n]}}\n' if rows else '{"findings": []}\n', "utf-8", newline="\n")
@@ -53,19 +58,24 @@ def marked(path: Path, findings: list[Finding]) -> list[Finding]:
 
 def read(path: Path) -> list[Entry]:
     """The entries in a file. An empty file has none."""
-    remedy = f"Write it with --write-baseline {path}."
+    remedy = f"with --write-baseline {path}."
     try:
         data = path.read_bytes()
     except OSError as error:
-        raise TemplateError(f"cannot read the baseline {path}: {error.strerror}. {remedy}") from None
+        raise TemplateError(f"cannot read the baseline {path}: {error.strerror}. Write it {remedy}") from None
+    if (entries := _parsed(data)) is None:
+        raise TemplateError(f"{path} is not a baseline. If it is a damaged one, delete it and write it again {remedy}")
+    return entries
+
+
+def _parsed(data: bytes) -> list[Entry] | None:
+    """The entries, or None if this is not a baseline."""
     try:
         text = data.decode(json.detect_encoding(data))
         entries = [Entry(**each) for each in json.loads(text)["findings"]] if text.strip() else []
     except (ValueError, TypeError, KeyError, RecursionError):
-        entries = None
-    if entries is None or not all(isinstance(value, str) for entry in entries for value in entry):
-        raise TemplateError(f"{path} is not a baseline. {remedy}")
-    return entries
+        return None
+    return entries if all(isinstance(value, str) for entry in entries for value in entry) else None
 
 
 def _entries(path: Path, findings: list[Finding]) -> dict[int, Entry]:
