@@ -192,3 +192,34 @@ def test_advice_is_one_line_until_notes_are_asked_for():
     advice, _ = report(*edits)
     assert advice.endswith("no canary (2), no throttle (1).")
     assert "note no-canary: Fn" in heads(report(*edits, notes=True))
+
+
+SWITCHES = [
+    "AlarmActions = {'Fn::If': [IsProd, [{Ref: Topic}], {Ref: 'AWS::NoValue'}]}",
+    "AlarmActions = [{'Fn::If': [IsProd, {Ref: Topic}, {Ref: 'AWS::NoValue'}]}]",
+    "ActionsEnabled = {'Fn::If': [IsProd, true, false]}",
+]
+
+
+@pytest.mark.parametrize("switch", SWITCHES)
+@pytest.mark.parametrize(
+    ("alarm", "effect"), [("DeadDepth", ("failure-queue-unwatched", "Dead")), ("Age", ("backlog-unwatched", "Queue"))]
+)
+def test_an_alarm_that_a_condition_switches_off_is_advice_and_so_is_its_queue(switch, alarm, effect):
+    watched = ["Other = @Queue", "OtherAge = @Age", "OtherAge.Dimensions.0.Value = {'Fn::GetAtt': Other.QueueName}"]
+    findings = found(edited(*watched, f"{alarm}.{switch}"), Stage="dev")
+    assert findings >= {("advice", "alarm-notifies-nobody", alarm), ("advice", *effect)}
+
+
+@pytest.mark.parametrize("actions", ["[]", "{'Fn::If': [IsProd, [], {Ref: 'AWS::NoValue'}]}"])
+def test_an_alarm_that_has_no_action_with_any_parameters_is_a_warning(actions):
+    assert found(edited(f"DeadDepth.AlarmActions = {actions}"), Stage="dev") >= {
+        ("warning", "alarm-notifies-nobody", "DeadDepth"),
+        ("warning", "failure-queue-unwatched", "Dead"),
+    }
+
+
+def test_an_alarm_that_is_switched_off_does_not_hide_one_without_actions():
+    template = edited(f"DeadDepth.{SWITCHES[0]}", "Age.AlarmActions = ~")
+    template["Resources"] = {id: template["Resources"][id] for id in ("DeadDepth", "Age", "Dead", "Queue", "Topic")}
+    assert ("warning", "alarm-notifies-nobody", "Age") in found(template, Stage="dev")

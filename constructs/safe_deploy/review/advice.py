@@ -9,9 +9,10 @@ from functools import cache
 from typing import NamedTuple
 
 from safe_deploy.review import rules
-from safe_deploy.review.context import notifiers
+from safe_deploy.review.checks.queues import telling_metrics
+from safe_deploy.review.context import is_switched_off, notifiers
 from safe_deploy.template import functions, ours, references
-from safe_deploy.template.alarms import alarms
+from safe_deploy.template.alarms import alarms, readers, with_ancestors
 from safe_deploy.template.environments import is_left_out_of_production
 from safe_deploy.template.functions import releases, triggers
 from safe_deploy.template.graph import Graph, once_per_graph
@@ -23,7 +24,7 @@ Test = Callable[[Graph, Resource], object]
 
 
 class Practice(NamedTuple):
-    """Something that a stack may do without. A warning about it stands if either test holds."""
+    """Something that a stack may do without. A warning about it stands if it is shown or pressing, and is not excused."""
 
     lack: str
     """What to call its absence, in the line of summary."""
@@ -31,6 +32,8 @@ class Practice(NamedTuple):
     """Whether a resource shows that its stack sets out to follow the practice."""
     is_pressing: Test = lambda graph, resource: False
     """Whether the faulted resource is at risk whatever its stack sets out to do."""
+    is_excused: Test = lambda graph, resource: False
+    """Whether the faulted resource follows the practice with other parameters."""
 
 
 def _is_gradual(graph: Graph, resource: Resource) -> bool:
@@ -100,8 +103,12 @@ def _runs_far_beyond_the_gateway(graph: Graph, function: Resource) -> bool:
 
 
 def _is_not_switched_by_a_parameter(graph: Graph, alarm: Resource) -> bool:
-    written = (alarm.definition.get("Properties") or {}).get("ActionsEnabled")
-    return not isinstance(written, dict) or alarm["ActionsEnabled"].symbol.lower() != "false"
+    return not is_switched_off(alarm)
+
+
+def _has_a_switched_alarm(graph: Graph, queue: Resource) -> bool:
+    watching = readers(graph, telling_metrics(graph, queue), queue)
+    return any(is_switched_off(each.resource) for each in with_ancestors(watching))
 
 
 def _is_private(graph: Graph, topic: Resource) -> bool:
@@ -120,8 +127,8 @@ PRACTICES = {
     rules.PAGES_ON_A_CAUSE.id: Practice("pages on causes", _is_slo),
     rules.API_NOT_THROTTLED.id: Practice("no throttle", _is_throttled),
     rules.TIMEOUT_OUTLASTS_GATEWAY.id: Practice("a timeout of 30 s", is_pressing=_runs_far_beyond_the_gateway),
-    rules.FAILURE_QUEUE_UNWATCHED.id: Practice("no dead-letter alarm", _is_heard),
-    rules.BACKLOG_UNWATCHED.id: Practice("no backlog alarm", _watches_a_backlog),
+    rules.FAILURE_QUEUE_UNWATCHED.id: Practice("no dead-letter alarm", _is_heard, is_excused=_has_a_switched_alarm),
+    rules.BACKLOG_UNWATCHED.id: Practice("no backlog alarm", _watches_a_backlog, is_excused=_has_a_switched_alarm),
     rules.VISIBILITY_TOO_SHORT.id: Practice("visibility under six timeouts", is_pressing=_leaves_no_margin),
     rules.BATCH_FAILURES_IGNORED.id: Practice("no partial batch responses", is_pressing=_most_report_failures),
     rules.ASYNC_FAILURES_LOST.id: Practice("no failure destination", _keeps_failures),
@@ -135,6 +142,8 @@ def is_advice(graph: Graph, resource: Resource, rule: str) -> bool:
     if rule not in PRACTICES or resource.stack in ours.stacks(graph):
         return False
     if rules.RULES[rule].production_only and is_left_out_of_production(resource):
+        return True
+    if _holds(PRACTICES[rule].is_excused, graph, resource):
         return True
     return not (_holds(PRACTICES[rule].is_pressing, graph, resource) or _sets_out(graph)(resource.stack.root, rule))
 

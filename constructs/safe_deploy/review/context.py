@@ -45,6 +45,23 @@ def notifiers(alarm: Alarm) -> list[Alarm]:
     return [each for each in with_ancestors([alarm]) if delivery.actions(each)]
 
 
+def is_switched_off(alarm: Resource) -> bool:
+    """Whether a parameter or a condition is what leaves the alarm without actions."""
+    written = alarm.definition.get("Properties") or {}
+    if isinstance(written.get("ActionsEnabled"), dict) and alarm["ActionsEnabled"].symbol.lower() == "false":
+        return True
+    return not alarm["AlarmActions"] and _can_give_an_action(written.get("AlarmActions"))
+
+
+def _can_give_an_action(written: object) -> bool:
+    match written:
+        case list(items) | {"Fn::If": [_, *items]}:
+            return any(map(_can_give_an_action, items))
+        case {"Ref": "AWS::NoValue"}:
+            return False
+    return bool(written)
+
+
 def pages(alarm: Alarm) -> bool:
     """Whether the alarm can wake someone."""
     return any(action.severity == "page" for each in notifiers(alarm) for action in delivery.actions(each))

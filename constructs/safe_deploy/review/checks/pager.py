@@ -3,7 +3,7 @@
 import re
 
 from safe_deploy.review import rules
-from safe_deploy.review.context import Context, Faults, pages
+from safe_deploy.review.context import Context, Faults, is_switched_off, pages
 from safe_deploy.review.engine import check
 from safe_deploy.template import alarm_events, delivery, references
 from safe_deploy.template.alarms import Alarm, alarms, find_alarm
@@ -37,7 +37,12 @@ def reaches_someone(context: Context, resource: Resource) -> Faults:
                 fix="Use the topic's Ref.",
             )
     unheard = _unheard(graph).get(resource.stack, [])
-    if len(unheard) > 1 and resource.stack not in _stacks_that_notify(graph):
+    if is_switched_off(resource) and _is_unheard(alarm):
+        yield rules.ALARM_NOTIFIES_NOBODY.fault(
+            "With these parameters it has no alarm action, so it will fire unheard.",
+            fix="If this stack should notify someone, deploy it with the parameters that give the alarm its action.",
+        )
+    elif len(unheard) > 1 and resource.stack not in _stacks_that_notify(graph):
         if alarm is unheard[0]:
             yield rules.ALARM_NOTIFIES_NOBODY.fault(
                 f"None of this template's alarms has an action, and nothing in it reads {len(unheard)} of them. Does "
@@ -117,11 +122,11 @@ def _may_read(user: Resource) -> bool:
 
 @once_per_graph
 def _unheard(graph: Graph) -> dict[Stack, list[Alarm]]:
-    """By stack, less those for which that is acknowledged one by one."""
+    """By stack, less those that a parameter switches off and those for which that is acknowledged one by one."""
 
     def stacks(alarm: Alarm) -> list[Stack]:
         is_open = _is_unheard(alarm) and not alarm.resource.acknowledges(rules.ALARM_NOTIFIES_NOBODY.id)
-        return [alarm.resource.stack] if is_open else []
+        return [alarm.resource.stack] if is_open and not is_switched_off(alarm.resource) else []
 
     return index(alarms(graph).values(), stacks)
 

@@ -86,9 +86,7 @@ def is_watched(context: Context, resource: Resource) -> Faults:
     """Someone is told of failed work, and of work that is not being done."""
     graph, queue = context.graph, Queue(context.graph, resource)
     is_last_stop, consumed = _is_last_stop(graph, resource), bool(triggers(graph, resource))
-    # Lambda's and SNS's own sends do count as sends.
-    names = [*_LEVELS, *([_SENT] if is_last_stop and resource not in _sources(graph) else [])]
-    if context.heard(map(queue.metric, names), resource):
+    if context.heard(telling_metrics(graph, resource), resource):
         return
     if resource.id in references.names_in(resource.stack.left_out("CloudWatch::Alarm"), resource.stack):
         raise UnresolvedError("its alarm exists only with other parameters")
@@ -98,6 +96,13 @@ def is_watched(context: Context, resource: Resource) -> Faults:
         _notices_a_stall(context, each.function) for each in triggers(graph, resource)
     ):
         yield rules.BACKLOG_UNWATCHED.fault("If its worker stalls, nobody is told.")
+
+
+def telling_metrics(graph: Graph, queue: Resource) -> list[Metric]:
+    """The metrics that show work collecting in a queue."""
+    # Lambda's and SNS's own sends do count as sends.
+    names = [*_LEVELS, *([_SENT] if _is_last_stop(graph, queue) and queue not in _sources(graph) else [])]
+    return [Queue(graph, queue).metric(name) for name in names]
 
 
 def _notices_a_stall(context: Context, worker: Resource) -> bool:
