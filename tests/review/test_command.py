@@ -121,6 +121,7 @@ def test_rules_are_chosen_on_the_command_line_and_in_pyproject(review, monkeypat
         ("", ["--ignore=no-cannary"], "--ignore='no-cannary': there is no such rule. The nearest is no-canary."),
         ("", ["--explain=nocanary"], "The nearest is no-canary."),
         ("select = ['uncheked']", [], "pyproject.toml: select='uncheked'.*The nearest is unchecked."),
+        ("", ["--explain=outage-unnoticed"], "a finding of the drill.*docs/drill.md"),
         ("ignore = 'no-canary'", [], "write a list"),
         ("ignored = []", [], "no such setting"),
         ("fail-on = 'note'", [], 'write "error" or "warning"'),

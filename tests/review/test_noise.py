@@ -223,3 +223,7 @@ def test_an_alarm_that_is_switched_off_does_not_hide_one_without_actions():
     template = edited(f"DeadDepth.{SWITCHES[0]}", "Age.AlarmActions = ~")
     template["Resources"] = {id: template["Resources"][id] for id in ("DeadDepth", "Age", "Dead", "Queue", "Topic")}
     assert ("warning", "alarm-notifies-nobody", "Age") in found(template, Stage="dev")
+
+
+def test_a_misspelt_acknowledgement_may_be_meant_for_the_drill():
+    assert "  Fix: The nearest is outage-unnoticed." in report(f"{ACKNOWLEDGE}.outage-unoticed = Known.")

@@ -4,8 +4,9 @@ import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
+from safe_deploy.model.drill_rules import DrillRule
 from safe_deploy.model.options import OptionError
 from safe_deploy.review.rules import RULES, ReviewRule
 from safe_deploy.review.rules.rule import nearest
@@ -44,9 +45,11 @@ class Settings:
 def rule_named(option: str, id: str) -> ReviewRule:
     """The rule with this id, which may have the prefix that the CDK's acknowledgements use."""
     plain = id.strip().removeprefix("SafeDeploy::")
-    if plain not in RULES:
-        raise OptionError(option, id, f"there is no such rule. The nearest is {nearest(plain)}.")
-    return RULES[plain]
+    if plain in RULES:
+        return RULES[plain]
+    if plain in get_args(DrillRule):
+        raise OptionError(option, id, "this is a finding of the drill, not a rule of the review. See docs/drill.md.")
+    raise OptionError(option, id, f"there is no such rule. The nearest is {nearest(plain)}.")
 
 
 def read_settings(folder: Path) -> Settings:

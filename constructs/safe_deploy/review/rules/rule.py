@@ -2,7 +2,9 @@
 
 from dataclasses import KW_ONLY, dataclass
 from difflib import get_close_matches
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
+
+from safe_deploy.model.drill_rules import DrillRule
 
 Severity = Literal["error", "warning", "note"]
 """An error will not work. A warning is a gap, or works badly. A note is worth knowing."""
@@ -50,5 +52,5 @@ class Fault(NamedTuple):
 
 
 def nearest(id: str) -> str:
-    """The id of the rule that is spelt most like `id`."""
-    return get_close_matches(id.lower(), RULES, n=1, cutoff=0)[0]
+    """The id of the rule, of the review or the drill, that is spelt most like `id`."""
+    return get_close_matches(id.lower(), [*RULES, *get_args(DrillRule)], n=1, cutoff=0)[0]
