@@ -1,5 +1,6 @@
 """Which rules to report and what fails, from `pyproject.toml` and the command line."""
 
+import re
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from safe_deploy.template.values import TemplateError
 
 _TABLE = "tool.safe-deploy.review"
 _KEYS = ("select", "ignore", "baseline", "fail-on")
+_OUR_NAME = re.compile(r"(?i)(cdk[-_]?)?safe[-_]?deploy")
 
 
 @dataclass(frozen=True)
@@ -34,12 +36,16 @@ class Settings:
     ) -> "Settings":
         """With the command line's options. Its `ignore` adds to the file's, and the others replace the file's."""
         chosen = _ids("--select", select)
-        return Settings(
+        settings = Settings(
             chosen or self.select,
             (self.ignore - chosen) | _ids("--ignore", ignore),
             baseline or self.baseline,
             fail_on or self.fail_on,
         )
+        if settings.select and settings.select <= settings.ignore:
+            remedy = "every selected rule is also ignored, so nothing would be reviewed. Stop ignoring one."
+            raise OptionError("--select" if chosen else "select", ",".join(sorted(settings.select)), remedy)
+        return settings
 
 
 def rule_named(option: str, id: str) -> ReviewRule:
@@ -68,9 +74,20 @@ def _table(file: Path) -> Any:
         found: Any = tomllib.loads(file.read_text("utf-8-sig"))
     except ValueError as error:
         raise TemplateError(f"{file} is not valid TOML: {error}.") from None
+    _refuse_near_misses(file, found.get("tool"))
     for key in _TABLE.split("."):
         found = found.get(key) if isinstance(found, dict) else None
     return found
+
+
+def _refuse_near_misses(file: Path, tools: Any) -> None:
+    for name, table in tools.items() if isinstance(tools, dict) else ():
+        if not (_OUR_NAME.fullmatch(name) and isinstance(table, dict)):
+            continue
+        if "review" in table and f"tool.{name}.review" != _TABLE:
+            raise TemplateError(f"{file}: the review does not read [tool.{name}.review]. Rename it to [{_TABLE}].")
+        if keys := [key for key in table if key.replace("_", "-") in _KEYS]:
+            raise TemplateError(f"{file}: the review does not read {keys[0]} in [tool.{name}]. Move it to [{_TABLE}].")
 
 
 def _settings(file: Path, table: Any) -> Settings:
