@@ -227,3 +227,23 @@ def test_an_alarm_that_is_switched_off_does_not_hide_one_without_actions():
 
 def test_a_misspelt_acknowledgement_may_be_meant_for_the_drill():
     assert "  Fix: The nearest is outage-unnoticed." in report(f"{ACKNOWLEDGE}.outage-unoticed = Known.")
+
+
+def test_the_emergency_override_is_one_warning_that_names_it():
+    template = edited(
+        "Group.DeploymentConfigName = CodeDeployDefault.LambdaAllAtOnce",
+        "Group.AlarmConfiguration.Enabled = false",
+        "Rollout = {Type: 'AWS::AppConfig::Deployment', Properties: {DeploymentStrategyId: AppConfig.AllAtOnce}}",
+    )
+    marked = set()
+    for id, each in template["Resources"].items():
+        if each["Type"] == "AWS::ECS::Service":
+            each["Properties"]["DeploymentConfiguration"]["Alarms"]["Enable"] = False
+        if each["Type"] in ("AWS::Lambda::Alias", "AWS::ECS::Service", "AWS::AppConfig::Deployment"):
+            each["Metadata"] = {"SafeDeploy": {"Emergency": True}}
+            marked.add(id)
+    assert {each for each in found(template) if each[0] != "note"} == {("warning", "no-canary", id) for id in marked}
+    lines = as_text(review_templates(load(template)))
+    assert len(heads(lines)) == 1
+    assert "under the emergency override" in lines[1]
+    assert "deploy again without" in "".join(lines)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from safe_deploy.review import rules
 from safe_deploy.review.checks.queues import telling_metrics
-from safe_deploy.review.context import is_switched_off, notifiers
+from safe_deploy.review.context import is_overridden, is_switched_off, notifiers
 from safe_deploy.template import functions, ours, references
 from safe_deploy.template.alarms import alarms, readers, with_ancestors
 from safe_deploy.template.environments import is_left_out_of_production
@@ -120,7 +120,7 @@ PRACTICES = {
         "alarms off with these parameters", is_pressing=_is_not_switched_by_a_parameter
     ),
     rules.TOPIC_HAS_NO_SUBSCRIBER.id: Practice("subscribers left to the users of an output", is_pressing=_is_private),
-    rules.NO_CANARY.id: Practice("no canary", _is_gradual),
+    rules.NO_CANARY.id: Practice("no canary", _is_gradual, lambda graph, resource: is_overridden(resource)),
     rules.NO_ROLLBACK_ALARMS.id: Practice("no deployment alarms", _has_deployment_alarms, _is_alias),
     rules.SLOW_TO_UNDO.id: Practice("over five minutes to undo a release"),
     rules.API_HAS_NO_SLO.id: Practice("no SLO", _is_slo),

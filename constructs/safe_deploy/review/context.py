@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from safe_deploy.review.rules import Fault
-from safe_deploy.template import apis, delivery
+from safe_deploy.template import apis, delivery, ours
 from safe_deploy.template.alarms import Alarm, Metric, alarms, by_dimension, readers, with_ancestors
 from safe_deploy.template.graph import Graph, index, once_per_graph
 from safe_deploy.template.slos import TemplateSlo, slos
@@ -60,6 +60,11 @@ def _can_give_an_action(written: object) -> bool:
         case {"Ref": "AWS::NoValue"}:
             return False
     return bool(written)
+
+
+def is_overridden(release: Resource) -> bool:
+    """Whether an alias, an ECS service or a deployment of flags was synthesized under the emergency override."""
+    return ours.mark(release, "Emergency").symbol.lower() == "true"
 
 
 def pages(alarm: Alarm) -> bool:

@@ -1,7 +1,7 @@
 """Would a bad container release be rolled back?"""
 
 from safe_deploy.review import rules
-from safe_deploy.review.context import Context, Faults
+from safe_deploy.review.context import Context, Faults, is_overridden
 from safe_deploy.review.engine import check
 from safe_deploy.template.alarms import Alarm
 from safe_deploy.template.rollouts import ContainerRelease
@@ -32,7 +32,7 @@ def can_release(context: Context, service: Resource) -> Faults:
 @check("ECS::Service")
 def rolls_back(context: Context, service: Resource) -> Faults:
     """ECS rolls back only where it is told to."""
-    if service["DeploymentController"]["Type"].text("ECS") != "ECS":
+    if service["DeploymentController"]["Type"].text("ECS") != "ECS" or is_overridden(service):
         return
     settings = service["DeploymentConfiguration"]
     alarms, canary = settings["Alarms"], settings["Strategy"].text() in ("CANARY", "LINEAR")

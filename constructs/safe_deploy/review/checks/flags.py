@@ -1,7 +1,7 @@
 """Would a bad feature flag be rolled back, and a good one get through?"""
 
 from safe_deploy.review import rules
-from safe_deploy.review.context import Context, Faults
+from safe_deploy.review.context import Context, Faults, is_overridden
 from safe_deploy.review.engine import check
 from safe_deploy.template.alarms import find_alarm
 from safe_deploy.template.rollouts import FlagRelease
@@ -13,7 +13,7 @@ from safe_deploy.template.values import UnresolvedError
 def is_watched(context: Context, deployment: Resource) -> Faults:
     """Going slowly helps only if something is looking."""
     release = FlagRelease(context.graph, deployment)
-    if not release.alarms and release.watched_minutes:
+    if not release.alarms and release.watched_minutes and not is_overridden(deployment):
         yield rules.NO_ROLLBACK_ALARMS.fault(
             "Its environment has no monitor, so a bad change reaches everyone.",
             severity="warning",

@@ -5,7 +5,7 @@ from functools import wraps
 
 from safe_deploy.review import rules
 from safe_deploy.review.checks.rollback_alarms import metric_alarms
-from safe_deploy.review.context import Context, Faults, span
+from safe_deploy.review.context import Context, Faults, is_overridden, span
 from safe_deploy.review.engine import check
 from safe_deploy.template import functions, ours, references
 from safe_deploy.template.alarms import Alarm
@@ -42,6 +42,8 @@ def _is_on_a_version(release: AliasRelease) -> Faults:
 
 @_on_releases
 def _can_roll_back(release: AliasRelease) -> Faults:
+    if is_overridden(release.alias):
+        return
     group, gradual = release.group.title, release.shift.length > 0
     if not gradual:
         yield rules.NO_CANARY.fault(
