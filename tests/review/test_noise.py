@@ -40,6 +40,7 @@ PERMITTED = [
     "SourceArn: {Ref: Topic}}}",
 ]
 ACKNOWLEDGE = "Fn.^Metadata.SafeDeploy.Acknowledge"
+THROTTLE = "ApiStage.MethodSettings.0"
 
 CASES = [
     ("advice no-canary Fn", *NO_RELEASE),
@@ -52,6 +53,15 @@ CASES = [
     ("warning batch-failures-ignored Pull", *BARE, "Pull.FunctionResponseTypes = ~", "Bare.Code.ZipFile = pass"),
     ("warning async-failures-lost Bare", *PERMITTED, "Topic.Subscription.0 = {Endpoint: {'Fn::GetAtt': Bare.Arn}}"),
     ("none async-failures-lost", *PERMITTED),
+    ("error throttle-is-zero Api", f"{THROTTLE}.ThrottlingRateLimit = 0"),
+    ("error throttle-is-zero Api", f"{THROTTLE}.ThrottlingBurstLimit = '0'"),
+    ("none first-limit", f"{THROTTLE}.ThrottlingRateLimit = 0"),
+    ("none throttle-is-zero", f"{THROTTLE}.ThrottlingRateLimit = 0", f"{THROTTLE}.ResourcePath = /~1retired"),
+    (
+        "none throttle-is-zero",
+        "ApiStage.MethodSettings = [{HttpMethod: '*', ResourcePath: /*, ThrottlingRateLimit: 0}, "
+        "{HttpMethod: GET, ResourcePath: /~1open, ThrottlingRateLimit: 50}]",
+    ),
     ("none version-not-renewed", "Fn.Environment.Variables.STAGE = {Ref: Stage}"),
     ("none dead-letters-expire-early", "Queue.MessageRetentionPeriod = 1209600"),
     ("none worker-will-be-throttled", "Fn.ReservedConcurrentExecutions = 5", "Queue.RedrivePolicy = ~"),

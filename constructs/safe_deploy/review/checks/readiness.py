@@ -1,6 +1,7 @@
 """Has each API an objective and a throttle, and what gives first under load?"""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from safe_deploy.review import rules
 from safe_deploy.review.context import Context, Faults
@@ -11,12 +12,13 @@ from safe_deploy.template.functions import Trigger, find_function, triggers
 from safe_deploy.template.queues import Queue
 from safe_deploy.template.slos import declared_rpm
 from safe_deploy.template.stack import Resource
-from safe_deploy.template.values import UnresolvedError
+from safe_deploy.template.values import UnresolvedError, Value
 
 _ACCOUNT_RPS = 10_000
 _ACCOUNT_CONCURRENCY = 1000
 _FIFO_SENDS = 300
 _HANDLER_SECONDS = 0.1
+_THROTTLES = ("ThrottlingRateLimit", "ThrottlingBurstLimit")
 
 Limit = tuple[float, str]
 """Requests a second, and what allows no more."""
@@ -64,6 +66,33 @@ def is_throttled(context: Context, api: Resource) -> Faults:
             )
 
 
+@check("ApiGateway::RestApi", "ApiGatewayV2::Api")
+def admits_requests(context: Context, api: Resource) -> Faults:
+    """A limit of 0 does not mean that there is none."""
+    for stage in apis.stages(context.graph, api):
+        if key := _closed_by(stage):
+            yield rules.THROTTLE_IS_ZERO.fault(
+                f"Its stage {stage['StageName'].symbol} has a {key} of 0, so it will refuse every request with HTTP 429."
+            )
+
+
+def _closed_by(stage: Resource) -> str | None:
+    """The limit that is 0 for the whole stage, unless a method or route has limits of its own that let requests in."""
+    with suppress(UnresolvedError):
+        methods = [*stage["MethodSettings"], *stage["StageDescription"]["MethodSettings"]]
+        defaults = [stage["StageDescription"], stage["DefaultRouteSettings"], *filter(_is_for_every_method, methods)]
+        settings = [*defaults, *methods, *(each for _, each in stage["RouteSettings"].pairs())]
+        for key in _THROTTLES:
+            is_set = any(each[key] for each in defaults)
+            if is_set and all(each[key].number(0) == 0 for each in settings):
+                return key
+    return None
+
+
+def _is_for_every_method(setting: Value) -> bool:
+    return setting["HttpMethod"].symbol == "*" and setting["ResourcePath"].symbol == "/*"
+
+
 @check("ApiGateway::RestApi", "ApiGatewayV2::Api", "Lambda::EventSourceMapping")
 def first_limit(context: Context, resource: Resource) -> Faults:
     """Which limit an API or a queue's mapping meets first, as its traffic grows to ten times the declared."""
@@ -87,6 +116,8 @@ def first_limit(context: Context, resource: Resource) -> Faults:
 
 
 def _api(context: Context, api: Resource) -> tuple[float | None, list[Limit]] | None:
+    if any(map(_closed_by, apis.stages(context.graph, api))):
+        return None
     behind: list[Trigger] = triggers(context.graph, api)
     declared = [
         declared_rpm(each) or 0 for each in [api, *(slo.resource for slo in context.slos_with(apis.key_dimension(api)))]

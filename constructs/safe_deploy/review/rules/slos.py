@@ -101,6 +101,18 @@ API_NOT_THROTTLED = ReviewRule(
         - {HttpMethod: "*", ResourcePath: /*, ThrottlingRateLimit: 50, ThrottlingBurstLimit: 100}
     """,
 )
+THROTTLE_IS_ZERO = ReviewRule(
+    "throttle-is-zero",
+    _SECTION,
+    "error",
+    reason="A stage's throttling rate or burst is 0, so it refuses every request.",
+    fix="Set ThrottlingRateLimit and ThrottlingBurstLimit above 0.",
+    example="""
+    Type: AWS::ApiGatewayV2::Stage
+    Properties:
+      DefaultRouteSettings: {ThrottlingRateLimit: 50, ThrottlingBurstLimit: 100}
+    """,
+)
 TIMEOUT_OUTLASTS_GATEWAY = ReviewRule(
     "timeout-outlasts-gateway",
     _SECTION,
