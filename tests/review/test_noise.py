@@ -257,3 +257,13 @@ def test_the_emergency_override_is_one_warning_that_names_it():
     assert len(heads(lines)) == 1
     assert "under the emergency override" in lines[1]
     assert "deploy again without" in "".join(lines)
+
+
+@pytest.mark.parametrize("has_containers", [True, False])
+def test_the_fix_for_an_unheard_alarm_speaks_of_ecs_only_beside_a_service(has_containers):
+    template = edited("DeadDepth.AlarmActions = ~")
+    resources = template["Resources"].items()
+    template["Resources"] = {id: each for id, each in resources if has_containers or "::ECS::" not in each["Type"]}
+    findings = review_templates(load(template))
+    (fix,) = [each.fix for each in findings if (each.rule, each.resource) == ("alarm-notifies-nobody", "DeadDepth")]
+    assert ("enable_deployment_alarms" in fix) is has_containers

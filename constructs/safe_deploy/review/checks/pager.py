@@ -51,7 +51,8 @@ def reaches_someone(context: Context, resource: Resource) -> Faults:
             )
     elif _is_unheard(alarm):
         yield rules.ALARM_NOTIFIES_NOBODY.fault(
-            "It has no alarm action, and no composite, rule or deployment reads it, so it will fire unheard."
+            "It has no alarm action, and no composite, rule or deployment reads it, so it will fire unheard.",
+            fix=_fix_for_unheard(graph, resource.stack),
         )
     for each in delivery.actions(alarm):
         if each.topic is None and each.is_topic:
@@ -93,6 +94,12 @@ def pages_on_a_symptom(context: Context, resource: Resource) -> Faults:
         yield rules.PAGES_ON_A_CAUSE.fault(
             f"It pages on {alarm.metrics[0].name}, which will wake someone while users are fine."
         )
+
+
+def _fix_for_unheard(graph: Graph, stack: Stack) -> str:
+    has_containers = any(each.stack.root is stack.root for each in graph.of_type("ECS::Service"))
+    hint = " A second enable_deployment_alarms drops its list." if has_containers else ""
+    return rules.ALARM_NOTIFIES_NOBODY.fix + hint
 
 
 def _has_ticket_topic(graph: Graph, stack: Stack) -> bool:

@@ -100,8 +100,7 @@ ALARM_NOTIFIES_NOBODY = ReviewRule(
     _SECTION,
     "warning",
     reason="An alarm fires unheard: it has no action and no reader, its actions are off, or one is not an ARN.",
-    fix="Give it an action, or list it where it was meant to be read. A second enable_deployment_alarms drops its "
-    "list.",
+    fix="Give it an action, or list it where it was meant to be read.",
     other_severity="error",
     example="""
     Type: AWS::CloudWatch::Alarm
