@@ -24,7 +24,7 @@ Test = Callable[[Graph, Resource], object]
 
 
 class Practice(NamedTuple):
-    """Something that a stack may do without. A warning about it stands if it is shown or pressing, and is not excused."""
+    """Something that a stack may do without. A warning stands if it is shown or pressing, and is not excused."""
 
     lack: str
     """What to call its absence, in the line of summary."""

@@ -72,7 +72,7 @@ def admits_requests(context: Context, api: Resource) -> Faults:
     for stage in apis.stages(context.graph, api):
         if key := _closed_by(stage):
             yield rules.THROTTLE_IS_ZERO.fault(
-                f"Its stage {stage['StageName'].symbol} has a {key} of 0, so it will refuse every request with HTTP 429."
+                f"Its stage {stage['StageName'].symbol} has a {key} of 0, so it will refuse every request."
             )
 
 

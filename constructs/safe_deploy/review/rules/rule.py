@@ -53,4 +53,5 @@ class Fault(NamedTuple):
 
 def nearest(id: str) -> str:
     """The id of the rule, of the review or the drill, that is spelt most like `id`."""
-    return get_close_matches(id.lower(), [*RULES, *get_args(DrillRule)], n=1, cutoff=0)[0]
+    known: list[str] = [*RULES, *get_args(DrillRule)]
+    return get_close_matches(id.lower(), known, n=1, cutoff=0)[0]
