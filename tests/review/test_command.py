@@ -121,6 +121,15 @@ def test_rules_are_chosen_on_the_command_line_and_in_pyproject(review, monkeypat
         ("", ["--ignore=no-cannary"], "--ignore='no-cannary': there is no such rule. The nearest is no-canary."),
         ("", ["--explain=nocanary"], "The nearest is no-canary."),
         ("select = ['uncheked']", [], "pyproject.toml: select='uncheked'.*The nearest is unchecked."),
+        ("", ["--explain=outage-unnoticed"], "a finding of the drill.*docs/drill.md"),
+        ("[tool.safe_deploy.review]", [], r"Rename it to \[tool.safe-deploy.review\]"),
+        (
+            "[tool.safe-deploy]\nignore = []",
+            [],
+            r"ignore in \[tool.safe-deploy\]. Move it to \[tool.safe-deploy.review\]",
+        ),
+        ("", ["--select=no-canary", "--ignore=no-canary"], "every selected rule is also ignored"),
+        ("select = ['no-canary']", ["--ignore=no-canary"], "every selected rule is also ignored"),
         ("ignore = 'no-canary'", [], "write a list"),
         ("ignored = []", [], "no such setting"),
         ("fail-on = 'note'", [], 'write "error" or "warning"'),
@@ -181,3 +190,18 @@ def test_one_mistake_in_our_constructs_is_one_entry(review, tmp_path, removed):
     code, text = review("out")
     assert (code, "As a result" in text) == (1, True)
     assert "\n1 error, 0 warnings" in text
+
+
+@pytest.mark.parametrize("target", ["t.json", "other.yaml"])
+def test_writing_a_baseline_never_overwrites_another_kind_of_file(review, target):
+    saved(ERROR)
+    Path("other.yaml").write_text("Resources: {A: {Type: AWS::SQS::Queue}}")
+    before = Path(target).read_bytes()
+    code, text = review("--write-baseline", target, "t.json")
+    assert (code, Path(target).read_bytes()) == (2, before)
+    assert f"{target} is not a baseline, so it was not overwritten. Give --write-baseline a file of its own" in text
+
+
+def test_writing_a_baseline_replaces_an_empty_file(review):
+    Path("known.json").write_text("\n")
+    assert review(saved(ERROR), WRITE)[0] == review("t.json", KNOWN)[0] == 0

@@ -40,6 +40,7 @@ PERMITTED = [
     "SourceArn: {Ref: Topic}}}",
 ]
 ACKNOWLEDGE = "Fn.^Metadata.SafeDeploy.Acknowledge"
+THROTTLE = "ApiStage.MethodSettings.0"
 
 CASES = [
     ("advice no-canary Fn", *NO_RELEASE),
@@ -52,6 +53,15 @@ CASES = [
     ("warning batch-failures-ignored Pull", *BARE, "Pull.FunctionResponseTypes = ~", "Bare.Code.ZipFile = pass"),
     ("warning async-failures-lost Bare", *PERMITTED, "Topic.Subscription.0 = {Endpoint: {'Fn::GetAtt': Bare.Arn}}"),
     ("none async-failures-lost", *PERMITTED),
+    ("error throttle-is-zero Api", f"{THROTTLE}.ThrottlingRateLimit = 0"),
+    ("error throttle-is-zero Api", f"{THROTTLE}.ThrottlingBurstLimit = '0'"),
+    ("none first-limit", f"{THROTTLE}.ThrottlingRateLimit = 0"),
+    ("none throttle-is-zero", f"{THROTTLE}.ThrottlingRateLimit = 0", f"{THROTTLE}.ResourcePath = /~1retired"),
+    (
+        "none throttle-is-zero",
+        "ApiStage.MethodSettings = [{HttpMethod: '*', ResourcePath: /*, ThrottlingRateLimit: 0}, "
+        "{HttpMethod: GET, ResourcePath: /~1open, ThrottlingRateLimit: 50}]",
+    ),
     ("none version-not-renewed", "Fn.Environment.Variables.STAGE = {Ref: Stage}"),
     ("none dead-letters-expire-early", "Queue.MessageRetentionPeriod = 1209600"),
     ("none worker-will-be-throttled", "Fn.ReservedConcurrentExecutions = 5", "Queue.RedrivePolicy = ~"),
@@ -192,3 +202,68 @@ def test_advice_is_one_line_until_notes_are_asked_for():
     advice, _ = report(*edits)
     assert advice.endswith("no canary (2), no throttle (1).")
     assert "note no-canary: Fn" in heads(report(*edits, notes=True))
+
+
+SWITCHES = [
+    "AlarmActions = {'Fn::If': [IsProd, [{Ref: Topic}], {Ref: 'AWS::NoValue'}]}",
+    "AlarmActions = [{'Fn::If': [IsProd, {Ref: Topic}, {Ref: 'AWS::NoValue'}]}]",
+    "ActionsEnabled = {'Fn::If': [IsProd, true, false]}",
+]
+
+
+@pytest.mark.parametrize("switch", SWITCHES)
+@pytest.mark.parametrize(
+    ("alarm", "effect"), [("DeadDepth", ("failure-queue-unwatched", "Dead")), ("Age", ("backlog-unwatched", "Queue"))]
+)
+def test_an_alarm_that_a_condition_switches_off_is_advice_and_so_is_its_queue(switch, alarm, effect):
+    watched = ["Other = @Queue", "OtherAge = @Age", "OtherAge.Dimensions.0.Value = {'Fn::GetAtt': Other.QueueName}"]
+    findings = found(edited(*watched, f"{alarm}.{switch}"), Stage="dev")
+    assert findings >= {("advice", "alarm-notifies-nobody", alarm), ("advice", *effect)}
+
+
+@pytest.mark.parametrize("actions", ["[]", "{'Fn::If': [IsProd, [], {Ref: 'AWS::NoValue'}]}"])
+def test_an_alarm_that_has_no_action_with_any_parameters_is_a_warning(actions):
+    assert found(edited(f"DeadDepth.AlarmActions = {actions}"), Stage="dev") >= {
+        ("warning", "alarm-notifies-nobody", "DeadDepth"),
+        ("warning", "failure-queue-unwatched", "Dead"),
+    }
+
+
+def test_an_alarm_that_is_switched_off_does_not_hide_one_without_actions():
+    template = edited(f"DeadDepth.{SWITCHES[0]}", "Age.AlarmActions = ~")
+    template["Resources"] = {id: template["Resources"][id] for id in ("DeadDepth", "Age", "Dead", "Queue", "Topic")}
+    assert ("warning", "alarm-notifies-nobody", "Age") in found(template, Stage="dev")
+
+
+def test_a_misspelt_acknowledgement_may_be_meant_for_the_drill():
+    assert "  Fix: The nearest is outage-unnoticed." in report(f"{ACKNOWLEDGE}.outage-unoticed = Known.")
+
+
+def test_the_emergency_override_is_one_warning_that_names_it():
+    template = edited(
+        "Group.DeploymentConfigName = CodeDeployDefault.LambdaAllAtOnce",
+        "Group.AlarmConfiguration.Enabled = false",
+        "Rollout = {Type: 'AWS::AppConfig::Deployment', Properties: {DeploymentStrategyId: AppConfig.AllAtOnce}}",
+    )
+    marked = set()
+    for id, each in template["Resources"].items():
+        if each["Type"] == "AWS::ECS::Service":
+            each["Properties"]["DeploymentConfiguration"]["Alarms"]["Enable"] = False
+        if each["Type"] in ("AWS::Lambda::Alias", "AWS::ECS::Service", "AWS::AppConfig::Deployment"):
+            each["Metadata"] = {"SafeDeploy": {"Emergency": True}}
+            marked.add(id)
+    assert {each for each in found(template) if each[0] != "note"} == {("warning", "no-canary", id) for id in marked}
+    lines = as_text(review_templates(load(template)))
+    assert len(heads(lines)) == 1
+    assert "under the emergency override" in lines[1]
+    assert "deploy again without" in "".join(lines)
+
+
+@pytest.mark.parametrize("has_containers", [True, False])
+def test_the_fix_for_an_unheard_alarm_speaks_of_ecs_only_beside_a_service(has_containers):
+    template = edited("DeadDepth.AlarmActions = ~")
+    resources = template["Resources"].items()
+    template["Resources"] = {id: each for id, each in resources if has_containers or "::ECS::" not in each["Type"]}
+    findings = review_templates(load(template))
+    (fix,) = [each.fix for each in findings if (each.rule, each.resource) == ("alarm-notifies-nobody", "DeadDepth")]
+    assert ("enable_deployment_alarms" in fix) is has_containers

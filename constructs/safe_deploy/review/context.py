@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from safe_deploy.review.rules import Fault
-from safe_deploy.template import apis, delivery
+from safe_deploy.template import apis, delivery, ours
 from safe_deploy.template.alarms import Alarm, Metric, alarms, by_dimension, readers, with_ancestors
 from safe_deploy.template.graph import Graph, index, once_per_graph
 from safe_deploy.template.slos import TemplateSlo, slos
@@ -43,6 +43,28 @@ Check = Callable[[Context, Resource], Faults]
 def notifiers(alarm: Alarm) -> list[Alarm]:
     """The alarm and the composites above it, as far as they have actions that tell a person."""
     return [each for each in with_ancestors([alarm]) if delivery.actions(each)]
+
+
+def is_switched_off(alarm: Resource) -> bool:
+    """Whether a parameter or a condition is what leaves the alarm without actions."""
+    written = alarm.definition.get("Properties") or {}
+    if isinstance(written.get("ActionsEnabled"), dict) and alarm["ActionsEnabled"].symbol.lower() == "false":
+        return True
+    return not alarm["AlarmActions"] and _can_give_an_action(written.get("AlarmActions"))
+
+
+def _can_give_an_action(written: object) -> bool:
+    match written:
+        case list(items) | {"Fn::If": [_, *items]}:
+            return any(map(_can_give_an_action, items))
+        case {"Ref": "AWS::NoValue"}:
+            return False
+    return bool(written)
+
+
+def is_overridden(release: Resource) -> bool:
+    """Whether an alias, an ECS service or a deployment of flags was synthesized under the emergency override."""
+    return ours.mark(release, "Emergency").symbol.lower() == "true"
 
 
 def pages(alarm: Alarm) -> bool:

@@ -1,11 +1,13 @@
 """Which rules to report and what fails, from `pyproject.toml` and the command line."""
 
+import re
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
+from safe_deploy.model.drill_rules import DrillRule
 from safe_deploy.model.options import OptionError
 from safe_deploy.review.rules import RULES, ReviewRule
 from safe_deploy.review.rules.rule import nearest
@@ -13,6 +15,7 @@ from safe_deploy.template.values import TemplateError
 
 _TABLE = "tool.safe-deploy.review"
 _KEYS = ("select", "ignore", "baseline", "fail-on")
+_OUR_NAME = re.compile(r"(?i)(cdk[-_]?)?safe[-_]?deploy")
 
 
 @dataclass(frozen=True)
@@ -33,20 +36,26 @@ class Settings:
     ) -> "Settings":
         """With the command line's options. Its `ignore` adds to the file's, and the others replace the file's."""
         chosen = _ids("--select", select)
-        return Settings(
+        settings = Settings(
             chosen or self.select,
             (self.ignore - chosen) | _ids("--ignore", ignore),
             baseline or self.baseline,
             fail_on or self.fail_on,
         )
+        if settings.select and settings.select <= settings.ignore:
+            remedy = "every selected rule is also ignored, so nothing would be reviewed. Stop ignoring one."
+            raise OptionError("--select" if chosen else "select", ",".join(sorted(settings.select)), remedy)
+        return settings
 
 
 def rule_named(option: str, id: str) -> ReviewRule:
     """The rule with this id, which may have the prefix that the CDK's acknowledgements use."""
     plain = id.strip().removeprefix("SafeDeploy::")
-    if plain not in RULES:
-        raise OptionError(option, id, f"there is no such rule. The nearest is {nearest(plain)}.")
-    return RULES[plain]
+    if plain in RULES:
+        return RULES[plain]
+    if plain in get_args(DrillRule):
+        raise OptionError(option, id, "this is a finding of the drill, not a rule of the review. See docs/drill.md.")
+    raise OptionError(option, id, f"there is no such rule. The nearest is {nearest(plain)}.")
 
 
 def read_settings(folder: Path) -> Settings:
@@ -65,9 +74,20 @@ def _table(file: Path) -> Any:
         found: Any = tomllib.loads(file.read_text("utf-8-sig"))
     except ValueError as error:
         raise TemplateError(f"{file} is not valid TOML: {error}.") from None
+    _refuse_near_misses(file, found.get("tool"))
     for key in _TABLE.split("."):
         found = found.get(key) if isinstance(found, dict) else None
     return found
+
+
+def _refuse_near_misses(file: Path, tools: Any) -> None:
+    for name, table in tools.items() if isinstance(tools, dict) else ():
+        if not (_OUR_NAME.fullmatch(name) and isinstance(table, dict)):
+            continue
+        if "review" in table and f"tool.{name}.review" != _TABLE:
+            raise TemplateError(f"{file}: the review does not read [tool.{name}.review]. Rename it to [{_TABLE}].")
+        if keys := [key for key in table if key.replace("_", "-") in _KEYS]:
+            raise TemplateError(f"{file}: the review does not read {keys[0]} in [tool.{name}]. Move it to [{_TABLE}].")
 
 
 def _settings(file: Path, table: Any) -> Settings:

@@ -3,7 +3,7 @@
 import re
 
 from safe_deploy.review import rules
-from safe_deploy.review.context import Context, Faults, pages
+from safe_deploy.review.context import Context, Faults, is_switched_off, pages
 from safe_deploy.review.engine import check
 from safe_deploy.template import alarm_events, delivery, references
 from safe_deploy.template.alarms import Alarm, alarms, find_alarm
@@ -37,7 +37,12 @@ def reaches_someone(context: Context, resource: Resource) -> Faults:
                 fix="Use the topic's Ref.",
             )
     unheard = _unheard(graph).get(resource.stack, [])
-    if len(unheard) > 1 and resource.stack not in _stacks_that_notify(graph):
+    if is_switched_off(resource) and _is_unheard(alarm):
+        yield rules.ALARM_NOTIFIES_NOBODY.fault(
+            "With these parameters it has no alarm action, so it will fire unheard.",
+            fix="If this stack should notify someone, deploy it with the parameters that give the alarm its action.",
+        )
+    elif len(unheard) > 1 and resource.stack not in _stacks_that_notify(graph):
         if alarm is unheard[0]:
             yield rules.ALARM_NOTIFIES_NOBODY.fault(
                 f"None of this template's alarms has an action, and nothing in it reads {len(unheard)} of them. Does "
@@ -46,7 +51,8 @@ def reaches_someone(context: Context, resource: Resource) -> Faults:
             )
     elif _is_unheard(alarm):
         yield rules.ALARM_NOTIFIES_NOBODY.fault(
-            "It has no alarm action, and no composite, rule or deployment reads it, so it will fire unheard."
+            "It has no alarm action, and no composite, rule or deployment reads it, so it will fire unheard.",
+            fix=_fix_for_unheard(graph, resource.stack),
         )
     for each in delivery.actions(alarm):
         if each.topic is None and each.is_topic:
@@ -90,6 +96,12 @@ def pages_on_a_symptom(context: Context, resource: Resource) -> Faults:
         )
 
 
+def _fix_for_unheard(graph: Graph, stack: Stack) -> str:
+    has_containers = any(each.stack.root is stack.root for each in graph.of_type("ECS::Service"))
+    hint = " A second enable_deployment_alarms drops its list." if has_containers else ""
+    return rules.ALARM_NOTIFIES_NOBODY.fix + hint
+
+
 def _has_ticket_topic(graph: Graph, stack: Stack) -> bool:
     """Without one, a single topic is meant to take both."""
     topics = [each for each in graph.of_type("SNS::Topic") if each.stack is stack]
@@ -117,11 +129,11 @@ def _may_read(user: Resource) -> bool:
 
 @once_per_graph
 def _unheard(graph: Graph) -> dict[Stack, list[Alarm]]:
-    """By stack, less those for which that is acknowledged one by one."""
+    """By stack, less those that a parameter switches off and those for which that is acknowledged one by one."""
 
     def stacks(alarm: Alarm) -> list[Stack]:
         is_open = _is_unheard(alarm) and not alarm.resource.acknowledges(rules.ALARM_NOTIFIES_NOBODY.id)
-        return [alarm.resource.stack] if is_open else []
+        return [alarm.resource.stack] if is_open and not is_switched_off(alarm.resource) else []
 
     return index(alarms(graph).values(), stacks)
 
