@@ -171,7 +171,7 @@ def test_a_threshold_on_a_count_is_not_called_broken_at_traffic_that_is_only_ass
 )
 def test_a_function_with_only_an_alarm_is_drilled(changes, verdict):
     watch = alarm(metric("AWS/Lambda", "Errors", FunctionName=ref("Fn")), **changes)
-    found = PAGER | {"Fn": resource("Lambda::Function", Handler="a.b"), "Watch": watch}
+    found = PAGER | {"Fn": resource("Lambda::Function", 600, Handler="a.b"), "Watch": watch}
     assert verdicts(summary_of(found), "Fn")["total outage"] == verdict
 
 

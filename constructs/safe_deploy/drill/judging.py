@@ -12,6 +12,7 @@ from safe_deploy.drill.incidents import Backlog, Incident, Outage, Release
 from safe_deploy.drill.model import Model
 from safe_deploy.drill.outcome import Outcome, chance, typical
 from safe_deploy.drill.rollouts.base import Plan
+from safe_deploy.drill.rules import Threshold
 from safe_deploy.drill.scene import ASSUMED_HANDLER_MS, Settings
 from safe_deploy.drill.standard import Case, Expectation
 from safe_deploy.drill.traffic import Traffic
@@ -25,10 +26,13 @@ _RELIABLE = 0.9
 _PATIENCE_MINUTES = 180  # for word of a queue that gets no work done
 _ENOUGH_FAILURES = 20  # with this many to see, missing a total failure is the alarm's fault and not the traffic's
 _AMPLE_RPM = 60_000
-_WEAK = (
-    "It is missed at times. If --delay 1 passes, the cause is the drill's cautious assumption that metrics three "
-    "minutes "
-    "late fall outside a one-minute alarm's range; more evaluation periods, as in 1 of 3, cover that."
+_LATE_METRICS = (
+    "If --delay 1 passes, the cause is the drill's cautious assumption that metrics three minutes late fall outside "
+    "a one-minute alarm's range; more evaluation periods, as in 1 of 3, cover that."
+)
+_ALREADY_FIRING = (
+    "At the assumed traffic, stray errors often have the alarm firing already, and it then tells nobody again. "
+    "Declare the ExpectedRpm, or raise the threshold."
 )
 
 
@@ -93,19 +97,31 @@ def _judge(model: Model, case: Case, traffic: Traffic, settings: Settings) -> Re
             advice = "Even a faultless release is stopped, so its other rollbacks prove nothing."
             return Result(case, outcome, "blocked", advice)
         return Result(case, outcome, "noisy", "A version that is not at fault is stopped.")
+    may_be_masked = False  # whether, with more traffic, stray errors may keep a hand-written alarm firing
+    if not model.is_ours and settings.background is None and case.expect != "rollback" and hope < _RELIABLE:
+        unaided = _success(run(settings=spotless), case.expect, or_in_doubt=True)
+        if traffic.is_assumed and unaided > hope:
+            result = _judge(model, case, traffic, spotless)
+            return Result(case, outcome, "weak", _ALREADY_FIRING) if result.verdict == "ok" else result
+        may_be_masked = unaided < _RELIABLE
     if hope > success and hope >= 0.5:
         doubted = next(each for each in outcome.notifications if each.doubt and each.severity in case.expect)
         advice = f"An alarm fires, but delivery through {doubted.topic} cannot be followed: {doubted.doubt}."
         return Result(case, outcome, "unchecked", advice)
-    if (
-        (model.is_ours or _is_aimed_at(model, case))
-        and _may_lack_evidence(model, case.incident, traffic)
-        and (factor := _traffic_needed(lambda factor: _success(run(factor), case.expect, or_in_doubt=True), traffic))
-    ):
-        return Result(case, outcome, "thin", _thin_advice(model, traffic, factor))
+    if (model.is_ours or _is_aimed_at(model, case)) and _may_lack_evidence(model, case.incident, traffic):
+        factor = _traffic_needed(lambda more: _success(run(more), case.expect, or_in_doubt=True), traffic)
+        if not factor and may_be_masked:
+            factor = _traffic_needed(lambda more: _success(run(more, spotless), case.expect, or_in_doubt=True), traffic)
+        if factor:
+            return Result(case, outcome, "thin", _thin_advice(model, traffic, factor))
     if success >= 0.5:
-        return Result(case, outcome, "weak", _WEAK)
+        return Result(case, outcome, "weak", _weak_advice(model))
     return _unchecked(case, outcome) or _missed(model, case, outcome)
+
+
+def _weak_advice(model: Model) -> str:
+    has_short_alarm = any(isinstance(each, Threshold) and each.seconds <= 60 for each in model.rules)
+    return f"It is missed at times. {_LATE_METRICS}" if has_short_alarm else "It is missed at times."
 
 
 def _is_aimed_at(model: Model, case: Case) -> bool:

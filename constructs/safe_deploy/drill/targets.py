@@ -48,6 +48,8 @@ class Target:
     """Those that its incidents reach."""
     also_on: tuple[Resource, ...] = ()
     """Where else a verdict on it may be acknowledged."""
+    needs_traffic: bool = False
+    """Whether nothing suggests steady calls, so that it is drilled only at traffic that is declared or given."""
 
     @property
     def traffic(self) -> Traffic:
@@ -206,7 +208,9 @@ def _function(graph: Graph, function: Resource) -> Found:
     qualifier = max(dict(each.dimensions).get("Resource", "").partition(":")[2] for each in errors)
     modeller = Modeller(graph, Path((paths.called(graph, function, qualifier),)), function, is_ours=False)
     model = modeller.service(expects_traffic=False)
-    yield Target("slo", function.title, function, model, declared_rpm(function) or modeller.rpm, modeller.alarms)
+    rpm = declared_rpm(function) or modeller.rpm
+    needs_traffic = not rpm and not any(each.kind in _FRONTS for each in functions.triggers(graph, function))
+    yield Target("slo", function.title, function, model, rpm, modeller.alarms, needs_traffic=needs_traffic)
 
 
 def _tells_someone(alarm: Alarm) -> bool:

@@ -15,6 +15,8 @@ from safe_deploy.template.development import development_resources
 from safe_deploy.template.graph import Graph
 from safe_deploy.template.stack import Resource, Stack
 
+_NO_RATE = "no trigger that is modelled calls it, so its alarms are drilled only with an ExpectedRpm or --rpm"
+
 
 @dataclass(frozen=True)
 class TargetReport:
@@ -89,6 +91,11 @@ def drill(
     findings += find_gaps(graph, is_chosen)
     named = {each.resource for each in findings}
     findings += (each for each in unreached_alarms(graph, targets, is_chosen) if each.resource not in named)
+    if traffic is None:
+        findings += (
+            Finding("unchecked", "unchecked", each.resource, _NO_RATE) for each in targets if each.needs_traffic
+        )
+        targets = [each for each in targets if not each.needs_traffic]
     jobs = [(each.model, traffic or each.traffic) for each in targets]
     results = judge_all(jobs, settings, {} if memory is None else memory, processes)
     reports = [
