@@ -314,3 +314,13 @@ def test_a_choice_of_stacks_limits_the_targets_but_not_what_is_read(tmp_path):
         ["One/Shop/Jobs/Release", "One/Shop/Jobs"],
         False,
     )
+
+
+@pytest.mark.parametrize(("reserved", "fails"), [(0, True), ("0", True), (5, False), ({"Fn::ImportValue": "n"}, False)])
+@pytest.mark.parametrize(
+    ("make", "name", "rule"), [(queue, "Worker", "queue-not-consumed"), (guarded, "Fn", "trigger-not-permitted")]
+)
+def test_a_function_that_can_serve_nothing_fails(make, name, rule, reserved, fails):
+    found = make()
+    found[name]["Properties"]["ReservedConcurrentExecutions"] = reserved
+    assert failures(summary_of(found)) == ({rule} if fails else set())

@@ -219,6 +219,16 @@ def _function(graph: Graph, function: Resource) -> Found:
         yield _unchecked(function, "the retries and destinations of asynchronous calls are not modelled")
 
 
+def _switched_off(graph: Graph, function: Resource) -> Found:
+    with suppress(UnresolvedError):  # a limit that only a deploy can tell is taken to let calls through
+        if function["ReservedConcurrentExecutions"].number(1) == 0:
+            mappings = [each for each in functions.triggers(graph, function) if each.kind == "queue"]
+            rule: DrillRule = "queue-not-consumed" if mappings else "trigger-not-permitted"
+            also_on = tuple(filter(None, (part for each in mappings for part in (each.resource, each.source))))
+            reason = "its reserved concurrency is 0, so Lambda throttles every call. Raise it, or remove it"
+            yield Finding("blind", rule, function, reason, also_on=also_on)
+
+
 def _stage(graph: Graph, stage: Resource) -> Found:
     if stage["CanarySetting"]:
         yield _unchecked(stage, "an API stage's own canary is not modelled")
@@ -240,6 +250,7 @@ _CHECKS: list[tuple[tuple[str, ...], Callable[[Graph, Resource], Found]]] = [
     (("Lambda::EventSourceMapping",), _mapping),
     (("Events::Rule", "Scheduler::Schedule"), _schedule),
     (("Lambda::Function",), _function),
+    (("Lambda::Function",), _switched_off),
     (("ApiGateway::Stage",), _stage),
     (("StepFunctions::StateMachine",), _not_covered("a state machine's executions are not modelled")),
     (("StepFunctions::StateMachineAlias",), _not_covered("a state machine's own canary is not modelled")),
