@@ -91,3 +91,14 @@ def test_the_command_never_loads_the_cdk(assembly):
         subprocess.run([sys.executable, "-c", code, "drill", assembly, "--runs", "2"], capture_output=True).returncode
         == 0
     )
+
+
+@pytest.mark.parametrize(("name", "code"), [("raw.yaml", 2), ("page.html", 0), ("page.HTM", 0)])
+def test_the_page_overwrites_only_a_page(tmp_path, monkeypatch, capsys, name, code):
+    monkeypatch.chdir(tmp_path)
+    for each in (name, "other.yaml"):
+        (tmp_path / each).write_text("Resources: {}")
+    assert main(["drill", "--html", name, "other.yaml"]) == code
+    said = capsys.readouterr()
+    is_refused = ((tmp_path / name).read_text() == "Resources: {}", name in said.err, said.out == "")
+    assert is_refused == (code == 2,) * 3

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -69,6 +70,9 @@ def _run(arguments: argparse.Namespace) -> int:
     )
     if arguments.column and not arguments.traffic:
         raise OptionError("--column", arguments.column, "it names a column of --traffic. Pass that too.")
+    if arguments.html and os.path.isfile(arguments.html) and arguments.html.suffix.lower() not in (".html", ".htm"):
+        remedy = "the page would overwrite that file. Give it a name that ends in .html, as in --html drill.html."
+        raise OptionError("--html", str(arguments.html), remedy)
     try:
         steady = None if arguments.rpm is None else Traffic.steady(arguments.rpm)
         traffic = read_traffic(arguments.traffic, arguments.column) if arguments.traffic else steady
