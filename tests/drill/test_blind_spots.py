@@ -203,4 +203,6 @@ def test_an_alarm_on_one_method_needs_detailed_metrics(stack, detailed):
     service(stack).add_queue("Jobs", worker=function(stack))
     summary = report(template(stack))
     paged = [each["incidents"][1]["verdict"] for each in summary["targets"] if each["name"] == "Api"]
-    assert (paged, len(summary["blind"])) == ((["ok"], 0) if detailed else (["blind"], 1))
+    assert (paged, sum(not each["incident"] for each in summary["blind"])) == (
+        (["ok"], 0) if detailed else (["blind"], 1)
+    )

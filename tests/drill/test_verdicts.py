@@ -324,3 +324,12 @@ def test_a_function_that_can_serve_nothing_fails(make, name, rule, reserved, fai
     found = make()
     found[name]["Properties"]["ReservedConcurrentExecutions"] = reserved
     assert failures(summary_of(found)) == ({rule} if fails else set())
+
+
+def test_the_list_of_what_is_blind_has_the_incidents_and_the_text_does_not_repeat_them():
+    found = guarded()
+    found["Guard"]["Properties"]["Statistic"] = "Minimum"
+    summary = summary_of(found)
+    blind = [("FnGroup", name) for name, verdict in verdicts(summary, "FnGroup").items() if verdict == "blind"]
+    assert [(each["name"], each["incident"]) for each in summary["blind"]] == blind != []
+    assert not any(line.startswith("BLIND") for line in text.render(summary))

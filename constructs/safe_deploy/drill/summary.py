@@ -23,13 +23,25 @@ def summarize(report: Report) -> dict[str, Any]:
     in_incidents = [
         {"name": name, "reason": why, "rule": "unchecked", "fails": False} for name, why in unmodelled.items()
     ]
+    broken = [
+        {
+            "name": each.target.name,
+            "reason": result.advice.removesuffix("."),
+            "rule": result.rule,
+            "fails": True,
+            "incident": result.case.name,
+        }
+        for each in report.targets
+        for result in each.results
+        if result.verdict in ("blind", "blocked") and not each.acknowledged(result)
+    ]
     return {
         "passed": not report.fails,
         "strict": report.strict,
         "runs": report.settings.runs,
         "seed": report.settings.seed,
         "targets": [_target(each, report.strict) for each in report.targets],
-        "blind": listed("blind"),
+        "blind": [each | {"incident": None} for each in listed("blind")] + broken,
         "absent": listed("absent"),
         "not_modelled": listed("unchecked") + in_incidents,
         "acknowledged": [

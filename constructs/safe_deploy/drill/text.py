@@ -71,6 +71,11 @@ def remarks(incident: dict[str, Any]) -> list[str]:
     return [each for each in found if each]
 
 
+def findings(summary: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    """The entries of a list, less those that an incident's row already shows."""
+    return [each for each in summary[key] if not each.get("incident")]
+
+
 def is_only_development(summary: dict[str, Any]) -> bool:
     """Whether it found a development stage, and nothing else."""
     return bool(summary["development"]) and summary["passed"] and not summary["targets"]
@@ -123,7 +128,7 @@ def render(summary: dict[str, Any]) -> list[str]:
         for row, incident in zip(table[1:], shown, strict=True):
             lines += [row, *(f"    {remark}" for remark in remarks(incident))]
         lines += [*(f"  Note: {note}" for note in target["notes"]), ""]
-    lines += [f"BLIND: {each['name']}: {each['reason']}. [{each['rule']}]" for each in summary["blind"]]
+    lines += [f"BLIND: {each['name']}: {each['reason']}. [{each['rule']}]" for each in findings(summary, "blind")]
     return [*lines, *_open_questions(summary), *development(summary), conclusion(summary)]
 
 
