@@ -9,7 +9,7 @@ import pytest
 from safe_deploy import CanaryRelease, Pager
 from safe_deploy.cli import main
 from safe_deploy.text.terminal import columns
-from support import function, service
+from support import function, new_stack, props, service, template
 
 
 @pytest.fixture(scope="module")
@@ -57,11 +57,11 @@ def test_help_loads_no_library_that_only_a_subcommand_needs():
 
 
 def test_a_blind_protection_exits_with_one(tmp_path, capsys):
-    app = cdk.App(outdir=str(tmp_path), context={"safe-deploy:emergency": "all"})
-    stack = cdk.Stack(app, "S")
+    stack = new_stack()
     CanaryRelease(stack, "Release", function=function(stack))
-    app.synth()
-    assert main(["drill", str(tmp_path), "--runs", "10"]) == 1
+    props(found := template(stack), "CodeDeploy::DeploymentGroup")["AlarmConfiguration"]["Enabled"] = False
+    (file := tmp_path / "t.json").write_text(json.dumps(found))
+    assert main(["drill", str(file), "--runs", "10"]) == 1
     assert "BLIND" in capsys.readouterr().out
 
 

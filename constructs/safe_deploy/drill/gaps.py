@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from safe_deploy.drill.findings import Finding
-from safe_deploy.drill.ownership import is_our_function, is_ours
+from safe_deploy.drill.ownership import is_our_function, is_ours, overridden
 from safe_deploy.drill.targets import Target
 from safe_deploy.model.drill_rules import DrillRule
 from safe_deploy.template import delivery, functions, ours, permissions
@@ -49,8 +49,17 @@ def unreached_alarms(graph: Graph, targets: list[Target], is_chosen: Callable[[R
     reached = {alarm for target in targets for alarm in target.alarms}
     for resource, alarm in alarms(graph).items():
         is_ours = resource.stack in ours.stacks(graph) and ours.mark(resource, "Severity")
-        if is_chosen(resource) and alarm not in reached and not is_ours and _has_a_job(alarm):
+        is_excused = is_ours or _is_set_aside(graph, resource)
+        if is_chosen(resource) and alarm not in reached and not is_excused and _has_a_job(alarm):
             yield _unchecked(resource, "no incident that was run moves what it reads")
+
+
+def _is_set_aside(graph: Graph, alarm: Resource) -> bool:
+    """Whether it is a rollback alarm or a monitor of ours, in a stack where the override covers such a release."""
+    kinds = {each.type for each in overridden(graph) if each.stack is alarm.stack}
+    if ours.part(alarm) == "flags":
+        return "AWS::AppConfig::Deployment" in kinds
+    return bool(kinds) and ours.is_rollback_alarm(alarm)
 
 
 def _unchecked(resource: Resource, reason: str, *also_on: Resource) -> Finding:
@@ -125,7 +134,7 @@ def _group_without_alias(graph: Graph, group: Resource) -> Found:
 
 
 def _monitor_without_environment(graph: Graph, resource: Resource) -> Found:
-    if ours.part(resource) != "flags":
+    if ours.part(resource) != "flags" or _is_set_aside(graph, resource):
         return
     environments = [each for each in graph.of_type("AppConfig::Environment") if resource in needs_of(each)]
     if not any(graph.referrers("AppConfig::Deployment", "EnvironmentId", each) for each in environments):

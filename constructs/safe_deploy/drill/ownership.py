@@ -6,6 +6,8 @@ from safe_deploy.template.graph import Graph, once_per_graph
 from safe_deploy.template.references import needs_of
 from safe_deploy.template.stack import Resource, Stack
 
+_RELEASES = ("AWS::Lambda::Alias", "AWS::ECS::Service", "AWS::AppConfig::Deployment")
+
 
 def is_ours(graph: Graph, resource: Resource) -> bool:
     """Whether it has our mark, is the service behind our listener rule, or is one that release 0.1.0 described."""
@@ -15,6 +17,17 @@ def is_ours(graph: Graph, resource: Resource) -> bool:
         return True
     is_described = ours.mark(resource, "ExpectedRpm").raw is not None or resource.type == "AWS::AppConfig::Deployment"
     return is_described and resource.stack in _older_stacks(graph)
+
+
+def is_overridden(resource: Resource) -> bool:
+    """Whether it is a release that was synthesized under the emergency override."""
+    return resource.type in _RELEASES and str(ours.mark(resource, "Emergency").raw).lower() == "true"
+
+
+@once_per_graph
+def overridden(graph: Graph) -> list[Resource]:
+    """Every such release."""
+    return list(filter(is_overridden, graph.of_type(*(each.removeprefix("AWS::") for each in _RELEASES))))
 
 
 def is_our_function(function: Resource) -> bool:

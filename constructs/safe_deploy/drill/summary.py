@@ -50,6 +50,7 @@ def summarize(report: Report) -> dict[str, Any]:
             if each.acknowledged
         ],
         "development": [{"name": each.title, **_place(each)} for each in report.development],
+        "emergency": [{"name": each.title, **_place(each)} for each in report.emergency],
     }
 
 

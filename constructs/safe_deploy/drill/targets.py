@@ -9,7 +9,7 @@ from safe_deploy.drill import paths
 from safe_deploy.drill.findings import Finding
 from safe_deploy.drill.model import Model
 from safe_deploy.drill.modelling import Modeller
-from safe_deploy.drill.ownership import is_our_function, is_ours
+from safe_deploy.drill.ownership import is_our_function, is_ours, is_overridden
 from safe_deploy.drill.paths import Path
 from safe_deploy.drill.rollouts.aliases import AliasRollout
 from safe_deploy.drill.rollouts.containers import ContainerRollout
@@ -63,11 +63,11 @@ Found = Iterator[Target | Finding]
 def find_targets(
     graph: Graph, is_chosen: Callable[[Resource], bool] = lambda _: True
 ) -> tuple[list[Target], list[Finding]]:
-    """The targets, and what stands in the way of others. A development stage has neither."""
+    """The targets, and what stands in the way of others. A development stage has neither, nor has an emergency release."""
     found: list[Target | Finding] = []
     for kinds, finder in _FINDERS:
         for resource in filter(is_chosen, graph.of_type(*kinds)):
-            if is_development(resource) and resource not in functions.releases(graph):
+            if is_overridden(resource) or (is_development(resource) and resource not in functions.releases(graph)):
                 continue
             try:
                 for each in finder(graph, resource):

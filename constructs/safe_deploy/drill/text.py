@@ -78,7 +78,7 @@ def findings(summary: dict[str, Any], key: str) -> list[dict[str, Any]]:
 
 def is_only_development(summary: dict[str, Any]) -> bool:
     """Whether it found a development stage, and nothing else."""
-    return bool(summary["development"]) and summary["passed"] and not summary["targets"]
+    return bool(summary["development"]) and summary["passed"] and not (summary["targets"] or summary["emergency"])
 
 
 def development(summary: dict[str, Any]) -> list[str]:
@@ -88,6 +88,16 @@ def development(summary: dict[str, Any]) -> list[str]:
         names.setdefault(each["stack"], []).append(each["name"])
     return [
         f"Development stage in {stack}, with nothing to prove: {', '.join(found)}." for stack, found in names.items()
+    ]
+
+
+def emergency(summary: dict[str, Any]) -> list[str]:
+    """A line on the releases under the emergency override, if there are any."""
+    if not (names := [each["name"] for each in summary["emergency"]]):
+        return []
+    return [
+        "EMERGENCY OVERRIDE (safe-deploy:emergency): these releases have no canary and were not drilled, which fails "
+        f"only under --strict: {_some(names)}."
     ]
 
 
@@ -101,6 +111,7 @@ def conclusion(summary: dict[str, Any]) -> str:
     start = f"{len(incidents)} incidents, with {summary['runs']} runs each: {counts}."
     if not incidents:
         start = "Nothing to drill: no release, SLO, queue or alarm on errors can be modelled."
+        start = "Nothing else to drill." if summary["emergency"] else start
     is_open = summary["absent"] or summary["not_modelled"] or verdicts["absent"] or verdicts["unchecked"]
     if not summary["passed"]:
         is_broken = summary["blind"] or verdicts["blind"] or verdicts["blocked"]
@@ -110,7 +121,8 @@ def conclusion(summary: dict[str, Any]) -> str:
     elif verdicts["acknowledged"] or summary["acknowledged"]:
         ending = "Nothing fails but what is acknowledged."
     else:
-        ending = "No protection is blind." if incidents else ""
+        sound = "Nothing that was drilled is blind." if summary["emergency"] else "No protection is blind."
+        ending = sound if incidents else ""
     if summary["development"]:
         ending += " The development stage was not drilled."
     return f"{start} {ending}".strip()
@@ -129,7 +141,7 @@ def render(summary: dict[str, Any]) -> list[str]:
             lines += [row, *(f"    {remark}" for remark in remarks(incident))]
         lines += [*(f"  Note: {note}" for note in target["notes"]), ""]
     lines += [f"BLIND: {each['name']}: {each['reason']}. [{each['rule']}]" for each in findings(summary, "blind")]
-    return [*lines, *_open_questions(summary), *development(summary), conclusion(summary)]
+    return [*lines, *_open_questions(summary), *development(summary), *emergency(summary), conclusion(summary)]
 
 
 def _open_questions(summary: dict[str, Any]) -> list[str]:

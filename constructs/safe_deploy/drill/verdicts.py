@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from safe_deploy.drill.findings import Finding, acknowledgement
 from safe_deploy.drill.gaps import find_gaps, unreached_alarms
 from safe_deploy.drill.judging import CALM, Result
+from safe_deploy.drill.ownership import overridden
 from safe_deploy.drill.pool import Memory, judge_all
 from safe_deploy.drill.scene import Settings
 from safe_deploy.drill.targets import Target, find_targets
@@ -50,12 +51,15 @@ class Report:
     findings: list[Finding]
     development: list[Resource]
     """The resources of development stages, which have nothing to prove."""
+    emergency: list[Resource]
+    """The releases under the emergency override, which were not drilled."""
 
     @property
     def fails(self) -> bool:
         """Whether the command exits with 1. A strict drill of nothing proves nothing."""
         return (
             (self.strict and not (self.targets or self.development))
+            or (self.strict and bool(self.emergency))
             or any(each.fails(self.strict) for each in self.findings)
             or any(each.fails(result, self.strict) for each in self.targets for result in each.results)
         )
@@ -103,4 +107,5 @@ def drill(
         for target, (_, used), found in zip(targets, jobs, results, strict=True)
     ]
     development = list(filter(is_chosen, development_resources(graph)))
-    return Report(settings, strict, reports, list(dict.fromkeys(findings)), development)
+    emergency = list(filter(is_chosen, overridden(graph)))
+    return Report(settings, strict, reports, list(dict.fromkeys(findings)), development, emergency)
