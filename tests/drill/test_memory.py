@@ -15,7 +15,9 @@ from support import function, new_stack, service, template
 
 def watched(name, threshold=20):
     errors = metric("AWS/Lambda", "Errors", FunctionName=ref(name))
-    return PAGER | released(name, f"{name}Guard") | {f"{name}Guard": alarm(errors, Threshold=threshold)}
+    found = PAGER | released(name, f"{name}Guard") | {f"{name}Guard": alarm(errors, Threshold=threshold)}
+    found[name]["Metadata"] = {"SafeDeploy": {"ExpectedRpm": 600}}
+    return found
 
 
 def test_targets_that_differ_only_in_their_names_are_simulated_once_and_keep_their_names():

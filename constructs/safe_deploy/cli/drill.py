@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -70,7 +69,7 @@ def _run(arguments: argparse.Namespace) -> int:
     )
     if arguments.column and not arguments.traffic:
         raise OptionError("--column", arguments.column, "it names a column of --traffic. Pass that too.")
-    if arguments.html and os.path.isfile(arguments.html) and arguments.html.suffix.lower() not in (".html", ".htm"):
+    if arguments.html and arguments.html.is_file() and arguments.html.suffix.lower() not in (".html", ".htm"):
         remedy = "the page would overwrite that file. Give it a name that ends in .html, as in --html drill.html."
         raise OptionError("--html", str(arguments.html), remedy)
     try:

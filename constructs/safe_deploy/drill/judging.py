@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -79,9 +80,10 @@ def _success(outcome: Outcome, expect: Expectation, *, or_in_doubt: bool = False
 def _judge(model: Model, case: Case, traffic: Traffic, settings: Settings) -> Result:
     # An alarm that background failures trip has caught nothing, so a bad release is drilled without them.
     spotless = replace(settings, background=0)
+    usual = spotless if case.expect == "rollback" else settings
 
-    def run(factor: float = 1, settings: Settings = spotless if case.expect == "rollback" else settings) -> Outcome:
-        return engine.simulate(model, case.incident, traffic.times(factor), settings)
+    def run(settings: Settings = usual) -> Outcome:
+        return engine.simulate(model, case.incident, traffic, settings)
 
     outcome = run()
     success, hope = _success(outcome, case.expect), _success(outcome, case.expect, or_in_doubt=True)
@@ -108,15 +110,26 @@ def _judge(model: Model, case: Case, traffic: Traffic, settings: Settings) -> Re
         doubted = next(each for each in outcome.notifications if each.doubt and each.severity in case.expect)
         advice = f"An alarm fires, but delivery through {doubted.topic} cannot be followed: {doubted.doubt}."
         return Result(case, outcome, "unchecked", advice)
-    if (model.is_ours or _is_aimed_at(model, case)) and _may_lack_evidence(model, case.incident, traffic):
-        factor = _traffic_needed(lambda more: _success(run(more), case.expect, or_in_doubt=True), traffic)
-        if not factor and may_be_masked:
-            factor = _traffic_needed(lambda more: _success(run(more, spotless), case.expect, or_in_doubt=True), traffic)
-        if factor:
-            return Result(case, outcome, "thin", _thin_advice(model, traffic, factor))
+    if thin := _thin(model, case, outcome, traffic, [usual, spotless] if may_be_masked else [usual]):
+        return thin
     if success >= 0.5:
         return Result(case, outcome, "weak", _weak_advice(model))
     return _unchecked(case, outcome) or _missed(model, case, outcome)
+
+
+def _thin(model: Model, case: Case, outcome: Outcome, traffic: Traffic, choices: list[Settings]) -> Result | None:
+    """The verdict, if more requests would cure the miss under any of these settings."""
+    if not (model.is_ours or _is_aimed_at(model, case)) or not _may_lack_evidence(model, case.incident, traffic):
+        return None
+
+    def success(settings: Settings, factor: float) -> float:
+        busier = engine.simulate(model, case.incident, traffic.times(factor), settings)
+        return _success(busier, case.expect, or_in_doubt=True)
+
+    for settings in choices:
+        if factor := _traffic_needed(partial(success, settings), traffic):
+            return Result(case, outcome, "thin", _thin_advice(model, traffic, factor))
+    return None
 
 
 def _weak_advice(model: Model) -> str:
@@ -213,7 +226,8 @@ def _traffic_needed(success_at: Callable[[float], float], traffic: Traffic) -> f
 
 
 def _thin_advice(model: Model, traffic: Traffic, factor: float) -> str:
-    needed = f"Traffic is too thin to judge this: it takes about {math.ceil(traffic.rpm * factor):,} requests a minute."
+    rpm = math.ceil(traffic.rpm * factor)
+    needed = f"Traffic is too thin to judge this: it takes about {rpm:,} request{'' if rpm == 1 else 's'} a minute."
     if traffic.is_assumed and not model.is_ours:
         return f"{needed} If it gets that many, declare its ExpectedRpm or pass --rpm."
     if model.rollout:

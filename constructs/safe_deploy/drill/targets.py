@@ -63,7 +63,7 @@ Found = Iterator[Target | Finding]
 def find_targets(
     graph: Graph, is_chosen: Callable[[Resource], bool] = lambda _: True
 ) -> tuple[list[Target], list[Finding]]:
-    """The targets, and what stands in the way of others. A development stage has neither, nor has an emergency release."""
+    """The targets, and what stands in the way of others. Development stages and emergency releases have neither."""
     found: list[Target | Finding] = []
     for kinds, finder in _FINDERS:
         for resource in filter(is_chosen, graph.of_type(*kinds)):
