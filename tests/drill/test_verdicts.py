@@ -171,7 +171,7 @@ def test_a_threshold_on_a_count_is_not_called_broken_at_traffic_that_is_only_ass
 )
 def test_a_function_with_only_an_alarm_is_drilled(changes, verdict):
     watch = alarm(metric("AWS/Lambda", "Errors", FunctionName=ref("Fn")), **changes)
-    found = PAGER | {"Fn": resource("Lambda::Function", Handler="a.b"), "Watch": watch}
+    found = PAGER | {"Fn": resource("Lambda::Function", 600, Handler="a.b"), "Watch": watch}
     assert verdicts(summary_of(found), "Fn")["total outage"] == verdict
 
 
@@ -314,3 +314,22 @@ def test_a_choice_of_stacks_limits_the_targets_but_not_what_is_read(tmp_path):
         ["One/Shop/Jobs/Release", "One/Shop/Jobs"],
         False,
     )
+
+
+@pytest.mark.parametrize(("reserved", "fails"), [(0, True), ("0", True), (5, False), ({"Fn::ImportValue": "n"}, False)])
+@pytest.mark.parametrize(
+    ("make", "name", "rule"), [(queue, "Worker", "queue-not-consumed"), (guarded, "Fn", "trigger-not-permitted")]
+)
+def test_a_function_that_can_serve_nothing_fails(make, name, rule, reserved, fails):
+    found = make()
+    found[name]["Properties"]["ReservedConcurrentExecutions"] = reserved
+    assert failures(summary_of(found)) == ({rule} if fails else set())
+
+
+def test_the_list_of_what_is_blind_has_the_incidents_and_the_text_does_not_repeat_them():
+    found = guarded()
+    found["Guard"]["Properties"]["Statistic"] = "Minimum"
+    summary = summary_of(found)
+    blind = [("FnGroup", name) for name, verdict in verdicts(summary, "FnGroup").items() if verdict == "blind"]
+    assert [(each["name"], each["incident"]) for each in summary["blind"]] == blind != []
+    assert not any(line.startswith("BLIND") for line in text.render(summary))

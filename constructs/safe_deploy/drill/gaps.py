@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from safe_deploy.drill.findings import Finding
-from safe_deploy.drill.ownership import is_our_function, is_ours
+from safe_deploy.drill.ownership import is_our_function, is_ours, overridden
 from safe_deploy.drill.targets import Target
 from safe_deploy.model.drill_rules import DrillRule
 from safe_deploy.template import delivery, functions, ours, permissions
@@ -49,8 +49,17 @@ def unreached_alarms(graph: Graph, targets: list[Target], is_chosen: Callable[[R
     reached = {alarm for target in targets for alarm in target.alarms}
     for resource, alarm in alarms(graph).items():
         is_ours = resource.stack in ours.stacks(graph) and ours.mark(resource, "Severity")
-        if is_chosen(resource) and alarm not in reached and not is_ours and _has_a_job(alarm):
+        is_excused = is_ours or _is_set_aside(graph, resource)
+        if is_chosen(resource) and alarm not in reached and not is_excused and _has_a_job(alarm):
             yield _unchecked(resource, "no incident that was run moves what it reads")
+
+
+def _is_set_aside(graph: Graph, alarm: Resource) -> bool:
+    """Whether it is a rollback alarm or a monitor of ours, in a stack where the override covers such a release."""
+    kinds = {each.type for each in overridden(graph) if each.stack is alarm.stack}
+    if ours.part(alarm) == "flags":
+        return "AWS::AppConfig::Deployment" in kinds
+    return bool(kinds) and ours.is_rollback_alarm(alarm)
 
 
 def _unchecked(resource: Resource, reason: str, *also_on: Resource) -> Finding:
@@ -125,7 +134,7 @@ def _group_without_alias(graph: Graph, group: Resource) -> Found:
 
 
 def _monitor_without_environment(graph: Graph, resource: Resource) -> Found:
-    if ours.part(resource) != "flags":
+    if ours.part(resource) != "flags" or _is_set_aside(graph, resource):
         return
     environments = [each for each in graph.of_type("AppConfig::Environment") if resource in needs_of(each)]
     if not any(graph.referrers("AppConfig::Deployment", "EnvironmentId", each) for each in environments):
@@ -219,6 +228,16 @@ def _function(graph: Graph, function: Resource) -> Found:
         yield _unchecked(function, "the retries and destinations of asynchronous calls are not modelled")
 
 
+def _switched_off(graph: Graph, function: Resource) -> Found:
+    with suppress(UnresolvedError):  # a limit that only a deploy can tell is taken to let calls through
+        if function["ReservedConcurrentExecutions"].number(1) == 0:
+            mappings = [each for each in functions.triggers(graph, function) if each.kind == "queue"]
+            rule: DrillRule = "queue-not-consumed" if mappings else "trigger-not-permitted"
+            also_on = tuple(filter(None, (part for each in mappings for part in (each.resource, each.source))))
+            reason = "its reserved concurrency is 0, so Lambda throttles every call. Raise it, or remove it"
+            yield Finding("blind", rule, function, reason, also_on=also_on)
+
+
 def _stage(graph: Graph, stage: Resource) -> Found:
     if stage["CanarySetting"]:
         yield _unchecked(stage, "an API stage's own canary is not modelled")
@@ -240,6 +259,7 @@ _CHECKS: list[tuple[tuple[str, ...], Callable[[Graph, Resource], Found]]] = [
     (("Lambda::EventSourceMapping",), _mapping),
     (("Events::Rule", "Scheduler::Schedule"), _schedule),
     (("Lambda::Function",), _function),
+    (("Lambda::Function",), _switched_off),
     (("ApiGateway::Stage",), _stage),
     (("StepFunctions::StateMachine",), _not_covered("a state machine's executions are not modelled")),
     (("StepFunctions::StateMachineAlias",), _not_covered("a state machine's own canary is not modelled")),

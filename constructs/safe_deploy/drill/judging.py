@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from safe_deploy.drill.incidents import Backlog, Incident, Outage, Release
 from safe_deploy.drill.model import Model
 from safe_deploy.drill.outcome import Outcome, chance, typical
 from safe_deploy.drill.rollouts.base import Plan
+from safe_deploy.drill.rules import Threshold
 from safe_deploy.drill.scene import ASSUMED_HANDLER_MS, Settings
 from safe_deploy.drill.standard import Case, Expectation
 from safe_deploy.drill.traffic import Traffic
@@ -25,10 +27,13 @@ _RELIABLE = 0.9
 _PATIENCE_MINUTES = 180  # for word of a queue that gets no work done
 _ENOUGH_FAILURES = 20  # with this many to see, missing a total failure is the alarm's fault and not the traffic's
 _AMPLE_RPM = 60_000
-_WEAK = (
-    "It is missed at times. If --delay 1 passes, the cause is the drill's cautious assumption that metrics three "
-    "minutes "
-    "late fall outside a one-minute alarm's range; more evaluation periods, as in 1 of 3, cover that."
+_LATE_METRICS = (
+    "If --delay 1 passes, the cause is the drill's cautious assumption that metrics three minutes late fall outside "
+    "a one-minute alarm's range; more evaluation periods, as in 1 of 3, cover that."
+)
+_ALREADY_FIRING = (
+    "At the assumed traffic, stray errors often have the alarm firing already, and it then tells nobody again. "
+    "Declare the ExpectedRpm, or raise the threshold."
 )
 
 
@@ -75,9 +80,10 @@ def _success(outcome: Outcome, expect: Expectation, *, or_in_doubt: bool = False
 def _judge(model: Model, case: Case, traffic: Traffic, settings: Settings) -> Result:
     # An alarm that background failures trip has caught nothing, so a bad release is drilled without them.
     spotless = replace(settings, background=0)
+    usual = spotless if case.expect == "rollback" else settings
 
-    def run(factor: float = 1, settings: Settings = spotless if case.expect == "rollback" else settings) -> Outcome:
-        return engine.simulate(model, case.incident, traffic.times(factor), settings)
+    def run(settings: Settings = usual) -> Outcome:
+        return engine.simulate(model, case.incident, traffic, settings)
 
     outcome = run()
     success, hope = _success(outcome, case.expect), _success(outcome, case.expect, or_in_doubt=True)
@@ -93,19 +99,42 @@ def _judge(model: Model, case: Case, traffic: Traffic, settings: Settings) -> Re
             advice = "Even a faultless release is stopped, so its other rollbacks prove nothing."
             return Result(case, outcome, "blocked", advice)
         return Result(case, outcome, "noisy", "A version that is not at fault is stopped.")
+    may_be_masked = False  # whether, with more traffic, stray errors may keep a hand-written alarm firing
+    if not model.is_ours and settings.background is None and case.expect != "rollback" and hope < _RELIABLE:
+        unaided = _success(run(settings=spotless), case.expect, or_in_doubt=True)
+        if traffic.is_assumed and unaided > hope:
+            result = _judge(model, case, traffic, spotless)
+            return Result(case, outcome, "weak", _ALREADY_FIRING) if result.verdict == "ok" else result
+        may_be_masked = unaided < _RELIABLE
     if hope > success and hope >= 0.5:
         doubted = next(each for each in outcome.notifications if each.doubt and each.severity in case.expect)
         advice = f"An alarm fires, but delivery through {doubted.topic} cannot be followed: {doubted.doubt}."
         return Result(case, outcome, "unchecked", advice)
-    if (
-        (model.is_ours or _is_aimed_at(model, case))
-        and _may_lack_evidence(model, case.incident, traffic)
-        and (factor := _traffic_needed(lambda factor: _success(run(factor), case.expect, or_in_doubt=True), traffic))
-    ):
-        return Result(case, outcome, "thin", _thin_advice(model, traffic, factor))
+    if thin := _thin(model, case, outcome, traffic, [usual, spotless] if may_be_masked else [usual]):
+        return thin
     if success >= 0.5:
-        return Result(case, outcome, "weak", _WEAK)
+        return Result(case, outcome, "weak", _weak_advice(model))
     return _unchecked(case, outcome) or _missed(model, case, outcome)
+
+
+def _thin(model: Model, case: Case, outcome: Outcome, traffic: Traffic, choices: list[Settings]) -> Result | None:
+    """The verdict, if more requests would cure the miss under any of these settings."""
+    if not (model.is_ours or _is_aimed_at(model, case)) or not _may_lack_evidence(model, case.incident, traffic):
+        return None
+
+    def success(settings: Settings, factor: float) -> float:
+        busier = engine.simulate(model, case.incident, traffic.times(factor), settings)
+        return _success(busier, case.expect, or_in_doubt=True)
+
+    for settings in choices:
+        if factor := _traffic_needed(partial(success, settings), traffic):
+            return Result(case, outcome, "thin", _thin_advice(model, traffic, factor))
+    return None
+
+
+def _weak_advice(model: Model) -> str:
+    has_short_alarm = any(isinstance(each, Threshold) and each.seconds <= 60 for each in model.rules)
+    return f"It is missed at times. {_LATE_METRICS}" if has_short_alarm else "It is missed at times."
 
 
 def _is_aimed_at(model: Model, case: Case) -> bool:
@@ -197,7 +226,8 @@ def _traffic_needed(success_at: Callable[[float], float], traffic: Traffic) -> f
 
 
 def _thin_advice(model: Model, traffic: Traffic, factor: float) -> str:
-    needed = f"Traffic is too thin to judge this: it takes about {math.ceil(traffic.rpm * factor):,} requests a minute."
+    rpm = math.ceil(traffic.rpm * factor)
+    needed = f"Traffic is too thin to judge this: it takes about {rpm:,} request{'' if rpm == 1 else 's'} a minute."
     if traffic.is_assumed and not model.is_ours:
         return f"{needed} If it gets that many, declare its ExpectedRpm or pass --rpm."
     if model.rollout:

@@ -9,7 +9,7 @@ from safe_deploy.drill import paths
 from safe_deploy.drill.findings import Finding
 from safe_deploy.drill.model import Model
 from safe_deploy.drill.modelling import Modeller
-from safe_deploy.drill.ownership import is_our_function, is_ours
+from safe_deploy.drill.ownership import is_our_function, is_ours, is_overridden
 from safe_deploy.drill.paths import Path
 from safe_deploy.drill.rollouts.aliases import AliasRollout
 from safe_deploy.drill.rollouts.containers import ContainerRollout
@@ -48,6 +48,8 @@ class Target:
     """Those that its incidents reach."""
     also_on: tuple[Resource, ...] = ()
     """Where else a verdict on it may be acknowledged."""
+    needs_traffic: bool = False
+    """Whether nothing suggests steady calls, so that it is drilled only at traffic that is declared or given."""
 
     @property
     def traffic(self) -> Traffic:
@@ -61,11 +63,11 @@ Found = Iterator[Target | Finding]
 def find_targets(
     graph: Graph, is_chosen: Callable[[Resource], bool] = lambda _: True
 ) -> tuple[list[Target], list[Finding]]:
-    """The targets, and what stands in the way of others. A development stage has neither."""
+    """The targets, and what stands in the way of others. Development stages and emergency releases have neither."""
     found: list[Target | Finding] = []
     for kinds, finder in _FINDERS:
         for resource in filter(is_chosen, graph.of_type(*kinds)):
-            if is_development(resource) and resource not in functions.releases(graph):
+            if is_overridden(resource) or (is_development(resource) and resource not in functions.releases(graph)):
                 continue
             try:
                 for each in finder(graph, resource):
@@ -206,7 +208,9 @@ def _function(graph: Graph, function: Resource) -> Found:
     qualifier = max(dict(each.dimensions).get("Resource", "").partition(":")[2] for each in errors)
     modeller = Modeller(graph, Path((paths.called(graph, function, qualifier),)), function, is_ours=False)
     model = modeller.service(expects_traffic=False)
-    yield Target("slo", function.title, function, model, declared_rpm(function) or modeller.rpm, modeller.alarms)
+    rpm = declared_rpm(function) or modeller.rpm
+    needs_traffic = not rpm and not any(each.kind in _FRONTS for each in functions.triggers(graph, function))
+    yield Target("slo", function.title, function, model, rpm, modeller.alarms, needs_traffic=needs_traffic)
 
 
 def _tells_someone(alarm: Alarm) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from safe_deploy.drill.findings import Finding, acknowledgement
 from safe_deploy.drill.gaps import find_gaps, unreached_alarms
 from safe_deploy.drill.judging import CALM, Result
+from safe_deploy.drill.ownership import overridden
 from safe_deploy.drill.pool import Memory, judge_all
 from safe_deploy.drill.scene import Settings
 from safe_deploy.drill.targets import Target, find_targets
@@ -14,6 +15,8 @@ from safe_deploy.model import options
 from safe_deploy.template.development import development_resources
 from safe_deploy.template.graph import Graph
 from safe_deploy.template.stack import Resource, Stack
+
+_NO_RATE = "no trigger that is modelled calls it, so its alarms are drilled only with an ExpectedRpm or --rpm"
 
 
 @dataclass(frozen=True)
@@ -48,12 +51,15 @@ class Report:
     findings: list[Finding]
     development: list[Resource]
     """The resources of development stages, which have nothing to prove."""
+    emergency: list[Resource]
+    """The releases under the emergency override, which were not drilled."""
 
     @property
     def fails(self) -> bool:
         """Whether the command exits with 1. A strict drill of nothing proves nothing."""
         return (
             (self.strict and not (self.targets or self.development))
+            or (self.strict and bool(self.emergency))
             or any(each.fails(self.strict) for each in self.findings)
             or any(each.fails(result, self.strict) for each in self.targets for result in each.results)
         )
@@ -89,6 +95,11 @@ def drill(
     findings += find_gaps(graph, is_chosen)
     named = {each.resource for each in findings}
     findings += (each for each in unreached_alarms(graph, targets, is_chosen) if each.resource not in named)
+    if traffic is None:
+        findings += (
+            Finding("unchecked", "unchecked", each.resource, _NO_RATE) for each in targets if each.needs_traffic
+        )
+        targets = [each for each in targets if not each.needs_traffic]
     jobs = [(each.model, traffic or each.traffic) for each in targets]
     results = judge_all(jobs, settings, {} if memory is None else memory, processes)
     reports = [
@@ -96,4 +107,5 @@ def drill(
         for target, (_, used), found in zip(targets, jobs, results, strict=True)
     ]
     development = list(filter(is_chosen, development_resources(graph)))
-    return Report(settings, strict, reports, list(dict.fromkeys(findings)), development)
+    emergency = list(filter(is_chosen, overridden(graph)))
+    return Report(settings, strict, reports, list(dict.fromkeys(findings)), development, emergency)
