@@ -45,7 +45,7 @@ def test_under_the_override_and_with_tags_the_review_accepts_the_container_and_t
     ours = {
         each.rule: bool(each.acknowledged) for each in found if "Shop/Web" in str(each) or "Shop/Flags" in str(each)
     }
-    assert ours == {"no-rollback-alarms": True, "alarm-notifies-nobody": True}
+    assert ours == {"no-canary": False, "alarm-notifies-nobody": True}
 
 
 @pytest.mark.parametrize("which", ["first release", "second release"])

@@ -1,11 +1,14 @@
 """An override that takes a protection away from a construct is one error in the review."""
 
+import aws_cdk as cdk
 import pytest
 
+from safe_deploy.cli import main
 from safe_deploy.review.templates import review_templates
 from safe_deploy.review.text import as_text
 from safe_deploy.template.load import load
-from support import NODE, function, service, template
+from stacks.storefront import StorefrontStack
+from support import CERTIFICATE, NODE, function, service, template
 
 
 def child(construct, id):
@@ -35,3 +38,12 @@ def test_it_is_one_error(stack, override, rule):
     override(service(stack).add_function("Mail", function=function(stack, runtime=NODE)))
     lines = as_text(review_templates(load(template(stack))))
     assert [line.partition(":")[0] for line in lines if line.startswith("error ")] == [f"error {rule}"]
+
+
+def test_the_emergency_override_passes_both_commands_and_is_named(tmp_path, capsys):
+    app = cdk.App(context={"safe-deploy:emergency": "all"}, outdir=str(tmp_path))
+    StorefrontStack(app, "Storefront", email="a@example.com", certificate_arn=CERTIFICATE)
+    app.synth()
+    for command in (["review"], ["drill", "--runs", "20", "--processes", "1"]):
+        assert main([*command, str(tmp_path)]) == 0
+        assert "emergency override" in capsys.readouterr().out.lower()

@@ -71,7 +71,7 @@ def _is_ours(alarm: Alarm) -> bool:
 def _pairs(composite: Alarm) -> Iterator[list[Alarm]]:
     """The alarms that its rule needs together."""
     rule = composite.rule
-    for both in rule.children if rule.data == "either" else [rule]:
+    for both in [each for each in rule.children if not isinstance(each, str)] if rule.data == "either" else [rule]:
         names = [alarm_name(node) for node in both.find_data("alarm")]
         yield [child for name in names if (child := composite.children[name])]
 

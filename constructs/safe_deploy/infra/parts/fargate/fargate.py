@@ -99,9 +99,6 @@ class Fargate(Part):
         )
         resource = resource_of(service, ecs.CfnService)
         self._describe(resource, ExpectedRpm=settings.expected_rpm, Emergency=emergency or None)
-        if emergency:
-            reason = "The emergency override disables the alarms for this deploy only."
-            acknowledge(resource, {"SafeDeploy::no-rollback-alarms": reason})
         if settings.production and settings.pager:
             notices.notify(self, settings.pager, service.service_arn, names, emergency)
         return service
