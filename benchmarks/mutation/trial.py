@@ -19,11 +19,11 @@ _MEMORY: Memory = {}
 
 
 def fate(sound: Template, mutant: Mutant) -> Fate:
-    """Those that could do no silent harm are set aside first, so that catching one earns nothing."""
+    """The harmless ones are set aside first, so that catching one earns nothing."""
     if why_harmless(mutant):
         return "harmless"
     broken = mutant.applied_to(sound)
-    return "refused" if is_refused(sound, broken) else catcher(broken) or "missed"
+    return catcher(broken) or ("refused" if is_refused(sound, broken) else "missed")
 
 
 def catcher(template: Template) -> Catcher | None:

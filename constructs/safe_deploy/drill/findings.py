@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from safe_deploy.model.drill_rules import DrillRule
+from safe_deploy.template import ours
 from safe_deploy.template.stack import Resource
 
 
@@ -32,4 +33,10 @@ class Finding:
 
 def acknowledgement(resources: Iterable[Resource], rule: DrillRule) -> str | None:
     """The first reason that any of them gives for accepting a finding of `rule`."""
-    return next(filter(None, (each.acknowledges(rule) for each in resources)), None)
+    return next(filter(None, (each.acknowledges(rule) or _on_its_queue(each, rule) for each in resources)), None)
+
+
+def _on_its_queue(mapping: Resource, rule: DrillRule) -> str | None:
+    """A `WorkQueue`'s mapping is under the worker in the construct tree, and so names the queue's path."""
+    is_ours = ours.part(mapping) == "queue"
+    return mapping.stack.acknowledges(rule, ours.mark(mapping, "Path").symbol) if is_ours else None

@@ -10,6 +10,7 @@ from safe_deploy.template.catalog import why_absent, why_empty
 from safe_deploy.template.evaluation import COMPARISONS
 from safe_deploy.template.expressions import alarm_name
 from safe_deploy.template.graph import Graph
+from safe_deploy.template.slos import slos_by_metric
 from safe_deploy.template.stack import Resource
 from safe_deploy.template.values import UnresolvedError
 
@@ -90,6 +91,8 @@ class RuleBook:
             return self.add_unmodelled(f"it depends on {name}, which is not in the templates")
         if alarm.is_composite or any(metric in self._moved for metric in alarm.metrics):
             return self.add(alarm)
+        if alarm.metrics and all(metric in slos_by_metric(self._graph) for metric in alarm.metrics):
+            return self._append(_CALM)  # another SLO's, which has incidents of its own
         # A metric that is not known here might be moved by the incident, so that raises.
         absent = [why_absent(self._graph, metric, alarm.resource) for metric in alarm.metrics]
         return self.add(alarm) if all(absent) else self._append(_CALM)

@@ -116,6 +116,8 @@ def conclusion(summary: dict[str, Any]) -> str:
     if not summary["passed"]:
         is_broken = summary["blind"] or verdicts["blind"] or verdicts["blocked"]
         ending = "FAILED: a protection is " + ("blind, or blocks every release." if is_broken else "not proved.")
+        if not is_broken:
+            ending += " Drill the stacks that hold what is missing too, or acknowledge it with a reason."
     elif is_open and not summary["strict"]:
         ending = "Nothing was found broken. What is absent or unchecked is not proved, and fails under --strict."
     elif verdicts["acknowledged"] or summary["acknowledged"]:

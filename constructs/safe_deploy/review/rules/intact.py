@@ -55,8 +55,8 @@ ALARM_OUT_OF_TUNE = ReviewRule(
     "alarm-out-of-tune",
     _SECTION,
     "error",
-    reason="One of a construct's alarms waits, or stays on, many times longer than the construct meant it to.",
-    fix="Remove the override of its periods. Set expected_rpm or max_age on the construct to change when it fires.",
+    reason="One of a construct's alarms waits for far more, or stays on far longer, than the construct meant it to.",
+    fix="Remove the override of its threshold or periods. Options such as expected_rpm and max_age tune it.",
     example="""
     # Python
     service.add_queue("Jobs", worker=worker, max_age=Duration.hours(1))
