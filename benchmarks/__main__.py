@@ -29,6 +29,12 @@ def _room() -> str:
     return room.report()
 
 
+def _mutants() -> str:
+    from benchmarks.mutation import report
+
+    return report.report()
+
+
 def _storefront() -> str:
     from benchmarks import storefront
 
@@ -38,6 +44,7 @@ def _storefront() -> str:
 # Speed first: a child's peak memory includes that of the process which started it.
 PARTS = {
     "speed": speed.report,
+    "estate": speed.estate,
     "review": speed.review,
     "wrapper": wrapper.report,
     "kit": kit.report,
@@ -45,6 +52,7 @@ PARTS = {
     "rollbacks": _rollbacks,
     "paging": _paging,
     "storefront": _storefront,
+    "mutants": _mutants,
 }
 
 if unknown := set(sys.argv[1:]) - set(PARTS):

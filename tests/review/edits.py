@@ -38,10 +38,15 @@ def edited(*edits):
 
 
 def found(template, **parameters):
+    """The findings, less those that ask for all of a construct's resources, which no hand-written file has."""
     findings = review_templates(load(template, parameters))
-    assert all(each.severity in (RULES[each.rule].severity, RULES[each.rule].other_severity) for each in findings)
+    findings = [each for each in findings if RULES[each.rule].section != RULES["part-missing"].section]
+    assert all(
+        each.is_advice or each.severity in (RULES[each.rule].severity, RULES[each.rule].other_severity)
+        for each in findings
+    )
     return {
-        (each.severity, each.rule, each.resource)
+        ("advice" if each.is_advice else each.severity, each.rule, each.resource)
         for each in findings
         if not each.acknowledged and "Ten times the traffic fits" not in each.message
     }

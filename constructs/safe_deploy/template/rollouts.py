@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-from safe_deploy.template import functions
 from safe_deploy.template.alarms import Alarm, find_alarm
 from safe_deploy.template.functions import Shift
 from safe_deploy.template.graph import Graph
 from safe_deploy.template.stack import Resource
-from safe_deploy.template.values import UnresolvedError
+from safe_deploy.template.values import UnresolvedError, Value
 
 _TARGET_GROUP = "ElasticLoadBalancingV2::TargetGroup"
 
@@ -22,7 +21,7 @@ class ContainerRelease:
     @property
     def groups(self) -> list[Resource]:
         """The group that serves first, and its alternate."""
-        first = next(iter(self.service["LoadBalancers"]))
+        first = next(iter(self.service["LoadBalancers"]), Value(None))
         arns = (first["TargetGroupArn"], first["AdvancedConfiguration"]["AlternateTargetGroupArn"])
         groups = [group for arn in arns if (group := self.graph.find(_TARGET_GROUP, arn.symbol, self.service))]
         if len(groups) != 2:
@@ -71,7 +70,6 @@ class FlagRelease:
 
     graph: Graph
     deployment: Resource
-    rolls_back = True
 
     def _part(self, kind: str) -> Resource:
         found = self.graph.find(f"AppConfig::{kind}", self.deployment[f"{kind}Id"].symbol, self.deployment)
@@ -99,6 +97,3 @@ class FlagRelease:
         """The environment's monitors, by ARN. None is one outside the templates."""
         arns = [each["AlarmArn"].symbol for each in self._part("Environment")["Monitors"]]
         return {arn: find_alarm(self.graph, arn, self.deployment) for arn in arns}
-
-
-AnyRelease = functions.AliasRelease | ContainerRelease | FlagRelease

@@ -5,9 +5,9 @@ from functools import wraps
 
 from safe_deploy.review import rules
 from safe_deploy.review.checks.rollback_alarms import metric_alarms
-from safe_deploy.review.context import Context, Faults, span
+from safe_deploy.review.context import Context, Faults, is_overridden, span
 from safe_deploy.review.engine import check
-from safe_deploy.template import functions
+from safe_deploy.template import functions, ours, references
 from safe_deploy.template.alarms import Alarm
 from safe_deploy.template.functions import AliasRelease, releases
 from safe_deploy.template.graph import Graph, index, once_per_graph
@@ -42,6 +42,8 @@ def _is_on_a_version(release: AliasRelease) -> Faults:
 
 @_on_releases
 def _can_roll_back(release: AliasRelease) -> Faults:
+    if is_overridden(release.alias):
+        return
     group, gradual = release.group.title, release.shift.length > 0
     if not gradual:
         yield rules.NO_CANARY.fault(
@@ -50,7 +52,8 @@ def _can_roll_back(release: AliasRelease) -> Faults:
         )
     elif not release.alarms:
         yield rules.NO_ROLLBACK_ALARMS.fault(
-            f"{group} reads no alarm, so a bad version waits out the canary and then gets all traffic."
+            f"{group} reads no alarm, so a bad version waits out the canary and then gets all traffic.",
+            severity="error" if _was_meant_to_have_alarms(release) else "warning",
         )
     if release.alarms and not release.rolls_back:
         yield rules.NO_AUTOMATIC_ROLLBACK.fault(f"An alarm stops {group}, but does not return the traffic.")
@@ -63,6 +66,11 @@ def _can_roll_back(release: AliasRelease) -> Faults:
             yield rules.COMPOSITE_ROLLBACK_ALARM.fault(
                 f"CodeDeploy is not documented to read a composite such as {alarm.resource.title}."
             )
+
+
+def _was_meant_to_have_alarms(release: AliasRelease) -> bool:
+    """A canary with none still limits the harm for a while, and a hook or a person may be what judges it."""
+    return bool(ours.part(release.alias) or release.group["AlarmConfiguration"]["Alarms"])
 
 
 @_on_releases
@@ -124,7 +132,7 @@ def _is_in_time(release: AliasRelease) -> Faults:
                 if timeout >= length
                 else f"it has left the alarms' window of {span(window)}."
             ),
-            severity="error" if timeout >= length else "warning",
+            severity="error" if timeout >= length and ours.part(release.alias) else "warning",
         )
 
 
@@ -143,11 +151,17 @@ def is_attached(context: Context, group: Resource) -> Faults:
     """A Lambda deployment group does nothing unless an alias's update policy names it."""
     graph = context.graph
     application = graph.find("CodeDeploy::Application", group["ApplicationName"].symbol, group)
-    if application and application["ComputePlatform"].symbol == "Lambda" and group not in _attached(graph):
+    if application and application["ComputePlatform"].symbol == "Lambda" and not _is_named(graph, group):
         yield rules.NO_CANARY.fault(
             "No alias has an update policy that names it, so a stack update moves all traffic at once.",
             fix="Give the alias a CodeDeployLambdaAliasUpdate policy.",
         )
+
+
+def _is_named(graph: Graph, group: Resource) -> bool:
+    """SAM keeps the group of a function whose condition is false, so an alias that is left out counts too."""
+    policies = [each.get("UpdatePolicy") for each in group.stack.left_out("Lambda::Alias")]
+    return group in _attached(graph) or group.id in references.names_in(policies, group.stack)
 
 
 @once_per_graph

@@ -98,10 +98,7 @@ class Fargate(Part):
             alarm_names=names,
         )
         resource = resource_of(service, ecs.CfnService)
-        self._describe(resource, ExpectedRpm=settings.expected_rpm)
-        if emergency:
-            reason = "The emergency override disables the alarms for this deploy only."
-            acknowledge(resource, {"SafeDeploy::no-rollback-alarms": reason})
+        self._describe(resource, ExpectedRpm=settings.expected_rpm, Emergency=emergency or None)
         if settings.production and settings.pager:
             notices.notify(self, settings.pager, service.service_arn, names, emergency)
         return service
