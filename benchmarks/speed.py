@@ -36,7 +36,7 @@ for n in range(int(sys.argv[2])):
     for m in range(6):
         service.add_api(f"Api{m}", function=sd.Function(stack, f"A{m}", handler="a.b", **CODE))
         service.add_queue(f"Jobs{m}", worker=sd.Function(stack, f"W{m}", handler="a.b", **CODE))
-    at_synth = 12 + 5  # a policy for each release, and the shared role, hook and layer
+    at_synth = 12 + 9  # a policy for each release, two shared roles with their hooks, and the layer
     for m in range(500 - at_synth - sum(isinstance(each, aws_cdk.CfnResource) for each in stack.node.find_all())):
         aws_cdk.CfnResource(stack, f"Queue{m}", type="AWS::SQS::Queue")
 app.synth()

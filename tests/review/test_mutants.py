@@ -56,6 +56,7 @@ def test_every_harmless_pattern_matches_a_mutant(every_mutant):
         (r"remove Custom::SafeDeployRuleGuard", "part-missing"),
         (r"remove Custom::SafeDeployKillList", "part-missing"),
         (r"remove Events::Rule \S+/FailedNotice$", "part-missing"),
+        (r"flip CloudWatch::Alarm \S+/Failing ComparisonOperator", "part-missing"),
         (r"flip DynamoDB::Table \S+ TimeToLiveSpecification", "part-missing"),
         (r"redirect AppConfig::Deployment \S+ DeploymentStrategyId", "part-missing"),
         (r"redirect CloudWatch::Alarm \S+/Gross .*ExecutedVersion", "watches-another-resource"),

@@ -72,7 +72,7 @@ _EFFECTS: dict[ReviewRule, tuple[Iterable[ReviewRule], Callable[[Graph, Resource
     rules.WRAPPER_METRICS_LOST: ([rules.METRIC_NEVER_PUBLISHED], _readers_of_the_wrapper),
     rules.CANARY_REMOVED: ([rules.NO_CANARY, rules.PART_MISSING], _parts_of_the_release),
     rules.NO_AUTOMATIC_ROLLBACK: ([rules.PART_MISSING], _around),
-    rules.SILENCE_READS_AS_HEALTHY: ([rules.PART_MISSING, *_UNWATCHED], _watched_by),
+    rules.SILENCE_READS_AS_HEALTHY: ([rules.PART_MISSING, *_UNWATCHED], _around),
     rules.PART_MISSING: (
         [
             rules.ALARM_NOTIFIES_NOBODY,

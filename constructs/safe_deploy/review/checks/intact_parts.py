@@ -126,11 +126,13 @@ def records_expire(context: Context, table: Resource) -> Faults:
 
 @check("CloudWatch::Alarm")
 def is_quiet_when_all_is_well(context: Context, resource: Resource) -> Faults:
-    """Those of ours that look for too much do not fire on missing data, and each soon clears."""
+    """Ours fire above a threshold and not on missing data, or else below one and on missing data. They soon clear."""
     alarm = context.alarm(resource)
     if ours.part(resource) in ("alarm", "limits"):
         looks_for_little = resource["ComparisonOperator"].text().startswith("Less")
-        if not looks_for_little and alarm.missing == "breaching":
+        if looks_for_little and alarm.missing != "breaching":
+            yield rules.PART_MISSING.fault("It fires below its threshold, yet takes no data at all as healthy.")
+        elif not looks_for_little and alarm.missing == "breaching":
             yield rules.ALARM_FIRES_WHEN_HEALTHY.fault("It looks for too much, but fires when there is no data at all.")
         if (spare := alarm.periods - alarm.datapoints) > _MOST_SPARE_PERIODS:
             yield rules.ALARM_OUT_OF_TUNE.fault(
