@@ -33,10 +33,5 @@ class Finding:
 
 def acknowledgement(resources: Iterable[Resource], rule: DrillRule) -> str | None:
     """The first reason that any of them gives for accepting a finding of `rule`."""
-    return next(filter(None, (each.acknowledges(rule) or _on_its_queue(each, rule) for each in resources)), None)
-
-
-def _on_its_queue(mapping: Resource, rule: DrillRule) -> str | None:
-    """A `WorkQueue`'s mapping is under the worker in the construct tree, and so names the queue's path."""
-    is_ours = ours.part(mapping) == "queue"
-    return mapping.stack.acknowledges(rule, ours.mark(mapping, "Path").symbol) if is_ours else None
+    reasons = (each.acknowledges(rule) or ours.work_queue_acknowledges(each, rule) for each in resources)
+    return next(filter(None, reasons), None)

@@ -97,6 +97,6 @@ def _acknowledged(graph: Graph, resource: Resource, rule: str) -> str | None:
         reasons.append(function.acknowledges(rule) if function else None)
         if ours.part(resource) == "queue":
             queue = graph.find("SQS::Queue", resource["EventSourceArn"].symbol, resource)
-            reasons.append(resource.stack.acknowledges(rule, ours.mark(resource, "Path").symbol))
+            reasons.append(ours.work_queue_acknowledges(resource, rule))
             reasons.append(queue.acknowledges(rule) if queue else None)
     return next(filter(None, reasons), None)

@@ -23,6 +23,11 @@ def part(resource: Resource) -> str:
     return mark(resource, "Part").symbol
 
 
+def work_queue_acknowledges(mapping: Resource, rule: str) -> str | None:
+    """A reason given on a `WorkQueue`. Its mapping is under the worker in the construct tree, and so names its path."""
+    return mapping.stack.acknowledges(rule, mark(mapping, "Path").symbol) if part(mapping) == "queue" else None
+
+
 def is_rollback_alarm(alarm: Resource) -> bool:
     """Whether it is one with which a release or a container judges its new version."""
     return alarm["AlarmDescription"].symbol.startswith("Rolls the release back:")
